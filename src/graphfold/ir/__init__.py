@@ -1,0 +1,1 @@
+"""The graph that both formats are read into."""

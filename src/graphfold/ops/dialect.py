@@ -1,0 +1,59 @@
+"""What a format's ops are called, and how new ones are made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
+
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node
+
+N = TypeVar("N", bound=Node)
+
+Evaluator = Callable[[Sequence[Node]], Sequence[Sequence[Array | None] | str]]
+"""Runs nodes with constant inputs in a format's own runtime: each one's outputs, or why not."""
+
+
+class Dialect:
+    name: ClassVar[str]
+    constant_op: ClassVar[str]
+    index_dtype: ClassVar[DType]
+    """The type of the shapes and axes that graphfold writes."""
+    table: ClassVar[Mapping[str, type[Node]]]
+    """The standard ops. Where several are of one family, the first is the one that is built."""
+    runs_every_node: ClassVar[bool]
+    """Every node of the main graph runs on every input, so what one requires holds throughout."""
+
+    def __init__(self, version: int) -> None:
+        self.version = version
+        self.custom: dict[tuple[str, str], type[Node]] = {}
+        """Ops that the user has described, by domain and type."""
+        self._natives: dict[type[Node], str | None] = {}
+
+    def classify(self, op_type: str, domain: str = "") -> type[Node]:
+        """The class for a node from a file: plain `Node` for an op that is not known."""
+        if self.custom and (domain, op_type) in self.custom:
+            return self.custom[domain, op_type]
+        return Node if domain else self.table.get(op_type, Node)
+
+    def native(self, family: type[Node]) -> str | None:
+        """The op that new nodes of this family are."""
+        if family not in self._natives:
+            members = (op_type for op_type, kind in self.table.items() if issubclass(kind, family))
+            self._natives[family] = next(members, None)
+        return self._natives[family]
+
+    def supports(self, family: type[Node], dtype: DType | None) -> bool:
+        """Whether a new node of this family, on this type, runs wherever the model does."""
+        op_type = self.native(family)
+        return op_type is not None and dtype is not None and self.runs(op_type, dtype)
+
+    def runs(self, op_type: str, dtype: DType) -> bool:
+        raise NotImplementedError
+
+    def complete(self, node: Node) -> None:
+        """Fill in the attributes of a new node that follow from its inputs and inferred outputs."""
+
+    def signature(self, node: Node) -> Mapping[str, Any]:
+        """The attributes that decide what a node computes."""
+        return node.attrs

@@ -1,0 +1,24 @@
+"""Quantize and dequantize. Runtimes look for these around an op to run it on integers."""
+
+from __future__ import annotations
+
+from graphfold.ir.graph import Sink
+from graphfold.ops.op import Op, PartialShape
+
+
+class Quantize(Op):
+    @property
+    def foldable(self) -> bool:
+        return not any(isinstance(reader, Dequantize) for reader in self.output.uses)
+
+    def infer_shape(self) -> PartialShape:
+        return self.x.shape
+
+
+class Dequantize(Op):
+    @property
+    def foldable(self) -> bool:
+        return all(isinstance(reader, Sink) for reader in self.output.uses)
+
+    def infer_shape(self) -> PartialShape:
+        return self.x.shape

@@ -1,0 +1,103 @@
+"""Derives the types, shapes and known elements of a node's outputs from those of its inputs.
+
+Rewrites keep every value the same, so a fact stays true once it is proved: inference only adds to
+what a value has. A size that can't be derived gets a symbol of its own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from graphfold.ir import dims, order
+from graphfold.ir.dims import Dim, Shape, Space
+from graphfold.ir.graph import ENTRY_TYPES, MAX_ENTRIES, Graph, Node, Value
+from graphfold.ops.op import Op, PartialShape
+
+MAX_RANK = 64
+_CANNOT_RUN = (ValueError, LookupError, TypeError, ArithmeticError)
+"""What inference raises on wrong ranks, axes or attribute types, which a dead branch may have."""
+
+
+class Inference:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.rejected: list[tuple[Node, str]] = []
+        """Nodes that could not run as they stand, and why. They are opaque from then on."""
+
+    def infer_graph(self, graph: Graph, *, always_runs: bool = False) -> None:
+        """Infer every node. `always_runs` says that each runs whenever the model does."""
+        order.sort(graph)
+        for node in graph.nodes:
+            for body in node.bodies:
+                self.infer_graph(body)
+            self.update(node, always_runs=always_runs)
+
+    def update(self, node: Node, *, always_runs: bool = False) -> bool:
+        """Infer the node's outputs, and say whether anything new was learnt about them."""
+        if not isinstance(node, Op):
+            return False
+        try:
+            if always_runs:
+                for size in node.nonzero_sizes():
+                    dims.assume_positive(size)
+            learnt = self._update_types(node)
+            if not node.keep:
+                learnt |= self._update_elements(node)
+        except _CANNOT_RUN as error:
+            self.rejected.append((node, str(error)))
+            _make_opaque(node)
+            return False
+        if node.keep and node.pure:
+            _make_opaque(node)
+        return learnt
+
+    def _update_types(self, node: Op) -> bool:
+        learnt = False
+        for value, (dtype, shape) in zip(node.outputs, node.infer(), strict=False):
+            if dtype is not None and value.dtype is None:
+                value.dtype, learnt = dtype, True
+            if shape is not None and shape != value.shape:
+                learnt |= self.refine_shape(value, shape)
+        return learnt
+
+    def refine_shape(self, value: Value, shape: PartialShape) -> bool:
+        if shape is None:
+            return False
+        if len(shape) > MAX_RANK or any(type(dim) is int and dim < 0 for dim in shape):
+            raise ValueError(f"its result would have the shape {list(shape)}")
+        merged = self._merge(value.shape, shape, signed=False)
+        learnt, value.shape = merged != value.shape, merged
+        return learnt
+
+    def _update_elements(self, node: Op) -> bool:
+        learnt, small = False, []
+        for value in node.outputs:
+            source = node.forwarded(value.index)
+            if source is not None and (source.tensor is not None or source.entries is not None):
+                learnt |= value.tensor is not source.tensor or value.entries != source.entries
+                value.tensor, value.entries = source.tensor, source.entries
+            elif value.dtype in ENTRY_TYPES and (shape := value.static_shape) is not None:
+                if (count := math.prod(shape)) <= MAX_ENTRIES:
+                    small.append((value, count))
+        if small:
+            inferred = node.infer_entries() if node.pure else None
+            for value, count in small:
+                entries = inferred[value.index] if inferred is not None else [None] * count
+                if len(entries) != count:
+                    raise ValueError("its elements do not fill its shape")
+                merged = self._merge(value.entries, entries, signed=True)
+                learnt |= merged != value.entries
+                value.entries = merged
+        return learnt
+
+    def _merge(self, old: Shape | None, new: Sequence[Dim | None], *, signed: bool) -> Shape:
+        fresh = self.space.datum if signed else self.space.dim
+        if old is None or len(old) != len(new):
+            return tuple([fresh() if item is None else item for item in new])
+        return tuple([known if item is None or type(known) is int else item for known, item in zip(old, new, strict=True)])
+
+
+def _make_opaque(node: Node) -> None:
+    """No rule matches a plain Node, at its root or further in."""
+    node.__class__ = Node

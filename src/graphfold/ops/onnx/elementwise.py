@@ -1,0 +1,161 @@
+"""ONNX's elementwise ops and casts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from graphfold.ir import dtypes
+from graphfold.ir.dims import Dim
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node
+from graphfold.ops.families import casts
+from graphfold.ops.families import elementwise as family
+from graphfold.ops.families.elementwise import Elementwise, Predicate, Unary, pointwise
+from graphfold.ops.onnx.types import TypeAttr
+from graphfold.ops.op import Op, PartialShape, TensorType
+from graphfold.ops.params import Param
+
+
+class Cast(casts.Cast):
+    to = TypeAttr("to")
+
+
+class _TypeOfSecondInput(Param[DType | None]):
+    def read(self, node: Node) -> DType | None:
+        return node.inputs[1].dtype
+
+
+class CastLike(casts.Cast):
+    to = _TypeOfSecondInput()
+
+
+class BitCast(casts.Bitcast):
+    to = TypeAttr("to")
+
+
+class Clip(family.Clip):
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        if self.version < 11:
+            largest = float(np.finfo(np.float32).max)
+            return self.attrs.get("min", -largest), self.attrs.get("max", largest)
+        dtype = self.x.dtype
+        if dtype is None or not dtype.native:
+            return None
+        # Without a limit, the standard clips infinity to the largest finite number.
+        largest = float(np.finfo(dtype.numpy).max) if dtype.is_float else math.inf
+        low, high = self.operand(1), self.operand(2)
+        limits = -largest if low is None else low.scalar, largest if high is None else high.scalar
+        return None if None in limits or math.isnan(limits[0]) or math.isnan(limits[1]) else limits
+
+
+class Mod(Elementwise):
+    def _meaning(self) -> type[Elementwise]:
+        return family.TruncateMod if self.attrs.get("fmod", 0) else family.FloorMod
+
+    def infer_entries(self) -> Sequence[Sequence[Dim | None]] | None:
+        return self.map_entries(self._meaning().on_sizes)
+
+    def evaluate(self, *data: Array) -> Array | None:
+        if data[0].dtype.kind in "iu" and self.attrs.get("fmod", 0) and (np.abs(data[0]) >= 2**53).any():
+            return None  # ONNX Runtime goes through doubles.
+        return self.apply(self._meaning().kernel, data)
+
+
+class Dropout(Op):
+    """Random in training mode, so it is never folded or shared; a rule removes it otherwise."""
+
+    pure = False
+
+    @property
+    def is_inference(self) -> bool:
+        training = self.operand(2)
+        return training is None or training.ints == (0,)
+
+    def infer(self) -> Sequence[TensorType]:
+        return [(self.x.dtype, self.x.shape), (dtypes.BOOL if self.version >= 10 else self.x.dtype, self.x.shape)]
+
+
+class PRelu(Elementwise):
+    """The slope broadcasts onto the input, never the other way."""
+
+    def infer_shape(self) -> PartialShape:
+        return self.x.shape
+
+
+def _unary(kernel: family.Kernel | None = None) -> type[Elementwise]:
+    return pointwise(kernel, Unary)
+
+
+TABLE: dict[str, type[Node]] = {
+    "Identity": family.Identity,
+    "Cast": Cast,
+    "CastLike": CastLike,
+    "BitCast": BitCast,
+    "Dropout": Dropout,
+    # Arithmetic
+    "Add": family.Add,
+    "Sum": family.Add,
+    "Sub": family.Sub,
+    "Mul": family.Mul,
+    "Div": family.Div,
+    "Mod": Mod,
+    "Pow": family.Pow,
+    "Min": family.Minimum,
+    "Max": family.Maximum,
+    "Mean": pointwise(lambda *operands: reduce(np.add, operands) / len(operands)),
+    "Neg": family.Neg,
+    "Abs": family.Abs,
+    "Sqrt": family.Sqrt,
+    "Reciprocal": family.Reciprocal,
+    "Exp": family.Exp,
+    "Erf": family.Erf,
+    "Floor": family.Floor,
+    "Ceil": family.Ceil,
+    "Round": _unary(np.rint),
+    "Sign": _unary(),
+    "Log": _unary(np.log),
+    "Sin": _unary(np.sin),
+    "Cos": _unary(np.cos),
+    "Tan": _unary(np.tan),
+    "Asin": _unary(np.arcsin),
+    "Acos": _unary(np.arccos),
+    "Atan": _unary(np.arctan),
+    "Sinh": _unary(np.sinh),
+    "Cosh": _unary(np.cosh),
+    "Asinh": _unary(np.arcsinh),
+    "Acosh": _unary(np.arccosh),
+    "Atanh": _unary(np.arctanh),
+    # Activations
+    "Relu": family.Relu,
+    "Clip": Clip,
+    "Tanh": family.Tanh,
+    "Sigmoid": family.Sigmoid,
+    "PRelu": PRelu,
+    **dict.fromkeys(
+        "Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Selu Shrink Softplus Softsign Swish ThresholdedRelu".split(),
+        Unary,
+    ),
+    # Comparison and logic
+    "Equal": family.Equal,
+    "Less": family.Less,
+    "LessOrEqual": family.LessOrEqual,
+    "Greater": family.Greater,
+    "GreaterOrEqual": family.GreaterOrEqual,
+    "IsNaN": family.IsNaN,
+    "IsInf": Predicate,
+    "Not": family.Not,
+    "And": family.And,
+    "Or": family.Or,
+    "Xor": pointwise(np.logical_xor, Predicate),
+    "Where": family.Where,
+    "BitwiseNot": _unary(np.invert),
+    "BitwiseAnd": pointwise(np.bitwise_and),
+    "BitwiseOr": pointwise(np.bitwise_or),
+    "BitwiseXor": pointwise(np.bitwise_xor),
+    "BitShift": Elementwise,
+}

@@ -1,0 +1,228 @@
+"""ONNX's ops that move elements about, read shapes, or make tensors from sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphfold.ir import dims, dtypes
+from graphfold.ir.dims import Dim, Shape
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, moved, same_axes, span
+from graphfold.ops.families import generating, reshaping, selecting, slicing
+from graphfold.ops.families.slicing import Cut
+from graphfold.ops.op import axes_in, vector_length
+from graphfold.ops.params import Attr, Fixed, Ints, IntsOperand, Param
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+
+_FAR = 2**63 - 1
+
+
+class _Perm(Attr[Ints | None]):
+    """Without the attribute, the axes are reversed."""
+
+    def read(self, node: Node) -> Ints | None:
+        perm: Ints | None = node.attrs.get("perm")
+        rank = node.inputs[0].rank
+        return span(rank)[::-1] if perm is None and rank is not None else perm
+
+
+class Transpose(reshaping.Transpose):
+    perm = _Perm("perm", None)
+
+
+class _ZeroCopies(Param[bool]):
+    def read(self, node: Node) -> bool:
+        return not node.attrs.get("allowzero", 0)
+
+
+class Reshape(reshaping.Reshape):
+    zero_copies = _ZeroCopies()
+    can_copy = True
+
+
+class Squeeze(reshaping.Squeeze):
+    axes = IntsOperand(1, (), attr="axes", since=13)
+
+
+class Unsqueeze(reshaping.Unsqueeze):
+    axes = IntsOperand(1, attr="axes", since=13)
+
+
+class Flatten(reshaping.Flatten):
+    axis = Attr("axis", 1)
+
+
+class Slice(slicing.Slice):
+    starts = IntsOperand(1, attr="starts", since=10)
+    ends = IntsOperand(2, attr="ends", since=10)
+    axes = IntsOperand(3, (), attr="axes", since=10)
+    steps = IntsOperand(4, (), attr="steps", since=10)
+
+    @classmethod
+    def build(cls, build: Builder, x: Value, cuts: Mapping[int, Cut]) -> Value:
+        starts = [(0 if step > 0 else -1) if start is None else start for start, _, step in cuts.values()]
+        ends = [(_FAR if step > 0 else -_FAR) if stop is None else stop for _, stop, step in cuts.values()]
+        steps = [cut.step for cut in cuts.values()]
+        return build.make(Slice, x, starts=starts, ends=ends, axes=list(cuts), steps=() if set(steps) == {1} else steps)
+
+    @property
+    def sliced(self) -> list[int] | None:
+        rank, axes = self.x.rank, self.axes
+        if axes == ():
+            count = len(self.attrs["starts"]) if self.version < 10 else vector_length(self.inputs[1])
+            axes = None if count is None else span(count)
+        return None if rank is None or axes is None else axes_in(axes, rank)
+
+    @property
+    def cuts(self) -> Mapping[int, Cut | None] | None:
+        axes, shape, steps = self.sliced, self.x.shape, self.steps
+        if axes is None or shape is None:
+            return None
+        starts, ends = (self.starts, self.ends) if self.version < 10 else (value.entries for value in self.inputs[1:3])
+        if starts is None or ends is None or steps is None:
+            return dict.fromkeys(axes)
+        bounds = zip(axes, starts, ends, steps or [1] * len(axes), strict=True)
+        return {axis: _as_python_cut(start, end, step, shape[axis]) for axis, start, end, step in bounds}
+
+    def axis_map(self) -> AxisMap | None:
+        rank, axes = self.x.rank, self.sliced
+        return None if rank is None or axes is None else same_axes(rank, worked=axes)
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        axes = moved(self.sliced or (), order)
+        return build.clone(self, inputs, axes=axes if self.version < 10 else build.ints(axes, inputs[1].dtype)).outputs
+
+
+def _as_python_cut(start: Dim, end: Dim, step: int, size: Dim) -> Cut | None:
+    if step > 0:
+        return Cut(start, None if isinstance(end, int) and end >= dims.MAX_DIM and _covers(end, size) else end, step)
+    # Going backward, ONNX Runtime and the standard disagree on a very large end.
+    if not isinstance(start, int) or not isinstance(end, int) or end >= dims.MAX_DIM:
+        return None
+    if start < -1 and not dims.at_least(size, -start):  # ONNX moves it up to the first element.
+        if not isinstance(size, int):
+            return None
+        start = 0
+    return Cut(start, None if end <= -dims.MAX_DIM and _covers(-end, size) else end, step)
+
+
+def _covers(bound: int, size: Dim) -> bool:
+    return not isinstance(size, int) or size < bound
+
+
+class Concat(selecting.Concat):
+    axis = Attr("axis", None)
+
+
+class Split(selecting.Split):
+    axis = Attr("axis", 0)
+    sizes = IntsOperand(1, (), attr="split", since=13)
+
+    def part_sizes(self, size: Dim) -> Sequence[Dim | None]:
+        count = len(self.outputs)
+        if (given := Split.sizes.value(self)) is not None and given.shape != (0,):
+            return [None] * count if given.entries is None else list(map(selecting.as_size, given.entries))
+        if self.sizes:
+            return self.sizes
+        part = dims.ceil_div(size, count) if "num_outputs" in self.attrs else dims.floor_div(size, count)
+        last = selecting.as_size(size - part * (count - 1)) if "num_outputs" in self.attrs else part
+        return [*[part] * (count - 1), last]
+
+
+class Gather(selecting.Gather):
+    axis = Attr("axis", 0)
+    wraps = True
+
+
+class Pad(selecting.Pad):
+    pads = IntsOperand(1, attr="pads", since=11)
+    axes = IntsOperand(3, ())
+
+    @property
+    def amounts(self) -> Sequence[tuple[Dim, Dim]] | None:
+        pads: Shape | None = self.pads if self.version < 11 else self.inputs[1].entries
+        rank, axes = self.x.rank, self.axes
+        if pads is None or rank is None or axes is None:
+            return None
+        padded = axes_in(axes, rank) if axes else span(rank)
+        pairs = dict(zip(padded, zip(pads[: len(padded)], pads[len(padded) :], strict=True), strict=True))
+        return [pairs.get(axis, (0, 0)) for axis in range(rank)]
+
+    @property
+    def mode(self) -> str:
+        return str(self.attrs.get("mode", "constant"))
+
+    @property
+    def fill(self) -> float | None:
+        given = self.operand(2)
+        fill: float | None = self.attrs.get("value", 0) if given is None else given.scalar
+        return fill
+
+    def axis_map(self) -> AxisMap | None:
+        return None if self.axes is None else super().axis_map()
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        if self.axes:
+            return build.clone(self, inputs, axes=moved(self.axes, order)).outputs
+        positions = [*order, *(len(order) + axis for axis in order)]
+        pads = build.pick(inputs[1], positions) if self.pads is None else [self.pads[i] for i in positions]
+        return build.clone(self, inputs, pads=pads).outputs
+
+
+class ShapeOf(generating.ShapeOf):
+    dtype = Fixed(dtypes.INT64)
+    start = Attr("start", 0)
+    end = Attr[int | None]("end", None)
+
+    @classmethod
+    def can_slice(cls, version: int) -> bool:
+        return version >= 15
+
+    @classmethod
+    def build(cls, build: Builder, x: Value, axes: range, dtype: DType) -> Value:
+        return build.make(ShapeOf, x, dtype=dtype, start=axes.start, end=None if axes.stop == x.rank else axes.stop)
+
+    @property
+    def axes(self) -> range | None:
+        rank = self.x.rank
+        return None if rank is None else range(rank)[self.start : self.end]
+
+
+class SizeOf(generating.SizeOf):
+    dtype = Fixed(dtypes.INT64)
+
+
+class ConstantOfShape(generating.Fill):
+    @property
+    def element(self) -> Array:
+        tensor = self.attrs.get("value")
+        return np.zeros((), np.float32) if tensor is None else np.reshape(tensor.array(), ())
+
+    def infer_dtype(self) -> DType:
+        return dtypes.of(self.element)
+
+
+TABLE: dict[str, type[Node]] = {
+    "Transpose": Transpose,
+    "Reshape": Reshape,
+    "Squeeze": Squeeze,
+    "Unsqueeze": Unsqueeze,
+    "Flatten": Flatten,
+    "Slice": Slice,
+    "Concat": Concat,
+    "Split": Split,
+    "Gather": Gather,
+    "Expand": selecting.Expand,
+    "Tile": selecting.Tile,
+    "Pad": Pad,
+    "Shape": ShapeOf,
+    "Size": SizeOf,
+    "ConstantOfShape": ConstantOfShape,
+    "Range": generating.Range,
+}

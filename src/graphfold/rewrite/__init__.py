@@ -1,0 +1,1 @@
+"""The worklist driver, and the Rewriter through which rules edit a graph."""

@@ -1,0 +1,48 @@
+"""How much rewrites may grow the file.
+
+A rewrite may add a little more than it frees. Those that add more share one allowance, and are
+granted together or not at all: granting just some would leave the rest for a second run to do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from graphfold.ir.graph import Node, Value
+
+FREE_BYTES = 1024
+DEFAULT_SHARE = 0.03
+
+
+class Budget:
+    def __init__(self, allowance: int) -> None:
+        self.allowance = allowance
+        self._asked: dict[Node, int] = {}
+        self._granted: dict[Node, int] = {}
+
+    def allows(self, node: Node, growth: int) -> bool:
+        """Whether a rewrite at this node may grow the file so much now. If not, it may later."""
+        if growth <= max(FREE_BYTES, self._granted.get(node, 0)):
+            return True
+        if growth <= self.allowance:
+            self._asked[node] = growth
+        return False
+
+    def settle(self) -> bool:
+        """Decide on the open requests, and say whether they were granted."""
+        asked = {node: growth for node, growth in self._asked.items() if node.alive}
+        self._asked = {}
+        if not asked or sum(asked.values()) > self.allowance:
+            return False
+        self.allowance -= sum(asked.values())
+        self._granted |= asked
+        return True
+
+
+def freed_bytes(values: Iterable[Value], *readers: Node) -> int:
+    """The size of the constants among `values` that go when these readers do."""
+    return sum(
+        value.tensor.stored_bytes
+        for value in dict.fromkeys(values)
+        if value.tensor is not None and len(value.uses) <= len(readers) and all(use in readers for use in value.uses)
+    )

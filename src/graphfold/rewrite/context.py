@@ -1,0 +1,26 @@
+"""What all rules share while one model is optimized."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from graphfold.ir.graph import Model
+from graphfold.ops.dialect import Dialect, Evaluator
+from graphfold.ops.inference import Inference
+from graphfold.rewrite.budget import DEFAULT_SHARE, Budget
+from graphfold.rewrite.journal import Journal
+
+
+class Context:
+    def __init__(self, model: Model, dialect: Dialect, *, growth: float = DEFAULT_SHARE) -> None:
+        self.model = model
+        self.dialect = dialect
+        self.budget = Budget(int(model.nbytes * growth))
+        self.inference = Inference(model.space)
+        self.journal = Journal()
+        self.evaluator: Evaluator | None = None
+        """The format's own runtime, for constants that no kernel here computes."""
+        self.stop_after: int | None = None
+        """Stop at this many changes, which is how a faulty one is found by bisection."""
+        self.on_progress: Callable[[int, int], None] | None = None
+        """Called now and then with the nodes visited so far and the nodes still queued."""

@@ -1,0 +1,134 @@
+"""Applies rules until none fires.
+
+A round puts every node on the worklist once; a change then queues only its neighbours. The run
+ends with a round that changes nothing, so a second run has nothing to do either.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphfold.errors import RuleCycleError
+from graphfold.ir import order
+from graphfold.ir.graph import Graph, Node, Value
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.rewriter import LimitReached, Rewriter, is_removable
+from graphfold.rewrite.rule import Rule
+
+DEAD_CODE = "dead-code"
+_CHANGES_PER_NODE = 50
+_PROGRESS_EVERY = 2048
+
+
+def run(context: Context, rules: Sequence[Rule]) -> None:
+    """Optimize the main graph, then each function that is still there."""
+    model = context.model
+    try:
+        with np.errstate(all="ignore"):
+            _Driver(model.graph, context, rules).run()
+            for key in list(model.functions):
+                if key in model.functions:
+                    _Driver(model.functions[key], context, rules).run()
+    except LimitReached:
+        pass
+
+
+class _Driver:
+    def __init__(self, graph: Graph, context: Context, rules: Sequence[Rule]) -> None:
+        self.rw = Rewriter(graph, context)
+        self.context = context
+        self.changes = context.journal.changes
+        self.rules = rules
+        self.by_family: dict[type[Node], list[Rule]] = {}
+        self.is_first_round = True
+        self.ran_at: dict[str, int] = {}
+        self.visits = 0
+        self.cap = 0
+
+    def run(self) -> None:
+        rw, context = self.rw, self.context
+        self._remove_unreachable()
+        always_runs = context.dialect.runs_every_node and rw.graph is context.model.graph
+        context.inference.infer_graph(rw.graph, always_runs=always_runs)
+        self.cap = len(self.changes) + 1000 + _CHANGES_PER_NODE * sum(len(g.nodes) for g in context.model.graphs)
+        self.cap += _CHANGES_PER_NODE * len(rw.nodes())
+        self._round()
+        self.is_first_round, self.by_family = False, {}
+        while self._round() or context.budget.settle():
+            pass
+
+    def _round(self) -> bool:
+        rw, before = self.rw, len(self.changes)
+        rw.worklist.reset(rw.nodes())
+        self._drain()
+        for rule in self.rules:
+            if not rule.families and self.ran_at.get(rule.name) != len(self.changes):
+                self.ran_at[rule.name] = len(self.changes)
+                rw.rule, rw.site = rule.name, rw.graph.sink
+                rule.function(rw)
+                rw.commit()
+                self._drain()
+        if len(self.changes) > before:
+            self._remove_unreachable()
+            self._check_for_cycle()
+        return len(self.changes) > before
+
+    def _drain(self) -> None:
+        worklist, on_progress = self.rw.worklist, self.context.on_progress
+        while worklist:
+            node = worklist.pop()
+            if node.alive:
+                self._visit(node)
+            self.visits += 1
+            if not self.visits % _PROGRESS_EVERY:
+                self._check_for_cycle()
+                if on_progress is not None:
+                    on_progress(self.visits, len(worklist))
+
+    def _visit(self, node: Node) -> None:
+        rw = self.rw
+        if node in rw.stale:
+            rw.stale.remove(node)
+            if self.context.inference.update(node):
+                for value in node.outputs:
+                    for reader in value.uses:
+                        rw.revisit(reader)
+        if node.keep:
+            return
+        rules = self.by_family.get(type(node))
+        for rule in self._index(type(node)) if rules is None else rules:
+            rw.rule, rw.site = rule.name, node
+            result = rule.function(node, rw)
+            if result is not None:
+                rw.replace_outputs(node, [result] if isinstance(result, Value) else result)
+            if rw.is_editing:
+                before = len(self.changes)
+                rw.commit()
+                if len(self.changes) > before:
+                    return
+
+    def _index(self, family: type[Node]) -> list[Rule]:
+        active = [rule for rule in self.rules if not (rule.late and self.is_first_round)]
+        self.by_family[family] = [rule for rule in active if issubclass(family, rule.families)]
+        return self.by_family[family]
+
+    def _remove_unreachable(self) -> None:
+        """Counting readers finds most dead nodes as they die, but not a loop that reads only itself."""
+        rw = self.rw
+        nodes = list(rw.graph.walk())
+        kept = [node for node in nodes if node.keep]
+        for node in kept:  # The list grows: a kept node holds the nodes that own its graph.
+            if node.graph.parent is not None:
+                kept.append(node.graph.parent)
+        needed = order.needed([rw.graph.sink, *kept])
+        rw.rule, rw.site = DEAD_CODE, rw.graph.sink
+        rw.remove(node for node in reversed(nodes) if node.alive and node not in needed and is_removable(node))
+        rw.commit()
+
+    def _check_for_cycle(self) -> None:
+        if len(self.changes) > self.cap:
+            busiest = Counter(change.rule for change in self.changes[-200:]).most_common(4)
+            raise RuleCycleError(f"these rules keep undoing each other: {', '.join(name for name, _ in busiest)}")

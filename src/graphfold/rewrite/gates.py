@@ -1,0 +1,33 @@
+"""Keeps each value computed under the same conditions, and after the same effects, as before.
+
+Rules think of values alone. In a graph with control edges or with branches made of plain nodes, a
+value also says when it exists, and the Rewriter asks here what a replacement must wait for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from graphfold.ir.graph import Node, Value
+
+
+class Gates:
+    """For a graph whose nodes all run whenever the graph does, where there is nothing to keep."""
+
+    def refresh(self, nodes: Sequence[Node]) -> None:
+        """Look at the whole graph, given in order."""
+
+    def admit(self, node: Node, site: Node) -> None:
+        """Make a new node, built for the rule at `site`, able to run there."""
+
+    def stand_in(self, old: Value, new: Value) -> Value:
+        """`new`, or a copy of it, that exists exactly when `old` does. `old` itself if there is none."""
+        return new
+
+    def reaches(self, value: Value, site: Node) -> bool:
+        """Whether `value` exists whenever `site` runs, so that it may be read there."""
+        return value.producer.graph.encloses(site.graph)
+
+    def key(self, node: Node) -> Hashable:
+        """What two nodes with the same op and inputs must also share to be the same."""
+        return None

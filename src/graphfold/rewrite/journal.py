@@ -1,0 +1,24 @@
+"""The record of what was changed, and of what was left alone and why."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from graphfold.ir.graph import Node, Value
+
+
+class Change(NamedTuple):
+    rule: str
+    site: Node
+    """The node that the rule started from."""
+    removed: list[Node]
+    added: list[Node]
+    replaced: list[tuple[Value, Value]]
+    """Each old value with the one that its readers now read."""
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.changes: list[Change] = []
+        self.declined: dict[tuple[Node, str], str] = {}
+        """Reasons by node and rule. Those of nodes that are no longer alive are out of date."""
