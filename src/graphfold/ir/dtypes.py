@@ -33,7 +33,8 @@ class DType:
             return np.dtype(self.name)
         import ml_dtypes  # Slow to import, and few models need it.
 
-        return np.dtype(getattr(ml_dtypes, self.name))
+        scalar_type: type[np.generic] = getattr(ml_dtypes, self.name)
+        return np.dtype(scalar_type)
 
     def bytes_for(self, count: int) -> int:
         return (count * self.bits + 7) // 8

@@ -16,6 +16,7 @@ from graphfold.ir.tensor import Tensor
 
 MAX_ENTRIES = 64
 """Integer tensors up to this size are followed element by element."""
+SMALL_CONSTANT_BYTES = 1024
 ENTRY_TYPES = (dtypes.INT64, dtypes.INT32, dtypes.BOOL)
 
 
@@ -51,9 +52,9 @@ class Value:
     @property
     def entries(self) -> Shape | None:
         """The elements of a small integer or bool tensor, flattened, as expressions."""
-        if self._entries is None and (tensor := self.tensor) is not None and tensor.size <= MAX_ENTRIES:
-            if tensor.dtype in ENTRY_TYPES:
-                self._entries = tuple(map(int, tensor.array().ravel().tolist()))
+        tensor = self.tensor
+        if self._entries is None and tensor is not None and tensor.size <= MAX_ENTRIES and tensor.dtype in ENTRY_TYPES:
+            self._entries = tuple(map(int, tensor.array().ravel().tolist()))
         return self._entries
 
     @entries.setter
@@ -76,6 +77,11 @@ class Value:
     def scalar(self) -> Any:
         """The only element of a constant as a Python number, whatever its rank; otherwise None."""
         return self.tensor.array().item() if self.tensor is not None and self.tensor.size == 1 else None
+
+    @property
+    def is_small_constant(self) -> bool:
+        """Small enough that a second copy of it is better than a node."""
+        return self.tensor is not None and self.tensor.stored_bytes <= SMALL_CONSTANT_BYTES
 
     @property
     def sole_reader(self) -> Node | None:
@@ -278,6 +284,8 @@ class Model:
         self.source: Any = None
         self.nbytes = 0
         """The size of its files."""
+        self.is_edited = False
+        """Until it is, a writer gives back the message that was read."""
 
     @property
     def graphs(self) -> list[Graph]:

@@ -7,7 +7,7 @@ piece at a time, so memory does not grow with the weights.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -48,7 +48,14 @@ class Tensor:
         raise NotImplementedError
 
     def region(self, box: Region) -> Array:
-        return self.array()[(*box, ...)]
+        return self.array()[box] if box else self.array()
+
+    def head(self, count: int) -> Array:
+        """The first elements in row-major order."""
+        axis = next(axis for axis in reversed(range(len(self.shape))) if math.prod(self.shape[axis:]) >= count)
+        rows = -(-count // math.prod(self.shape[axis + 1 :]))
+        box = (*[slice(0, 1)] * axis, slice(0, rows), *(slice(0, dim) for dim in self.shape[axis + 1 :]))
+        return self.region(box).reshape(-1)[:count]
 
     def pieces(self) -> Iterator[Array]:
         """The elements in row-major order, in arrays of a bounded size."""
@@ -106,6 +113,9 @@ class StoredTensor(Tensor):
     def array(self) -> Array:
         return unpack(self.store.read(self.offset, self.nbytes), self.dtype, self.shape)
 
+    def head(self, count: int) -> Array:
+        return unpack(self.store.read(self.offset, self.dtype.bytes_for(count)), self.dtype, (count,))
+
     def region(self, box: Region) -> Array:
         if self.nbytes <= SMALL_BYTES or self.dtype.bits < 8:
             return super().region(box)
@@ -155,11 +165,15 @@ class _Reshaped(Tensor):
     def array(self) -> Array:
         return self._base.array().reshape(self.shape)
 
+    def head(self, count: int) -> Array:
+        return self._base.head(count)
+
     def pieces(self) -> Iterator[Array]:
         return self._base.pieces()
 
 
 _MAX_DEPTH = 12
+_SAMPLE_SIZE = 64
 
 
 def deferred(
@@ -171,6 +185,25 @@ def deferred(
     if tensor.nbytes <= SMALL_BYTES or tensor.depth > _MAX_DEPTH:
         return ArrayTensor(tensor.array(), dtype)
     return tensor
+
+
+def sample(tensor: Tensor) -> Hashable:
+    """Something cheap that equal tensors share. For a tiny one it is all of its content."""
+    if tensor.dtype is dtypes.STRING:
+        return tensor.shape, tuple(tensor.array().flat)
+    if tensor.size <= _SAMPLE_SIZE:
+        return tensor.dtype, tensor.shape, tensor.array().tobytes()
+    return tensor.dtype, tensor.shape, tensor.head(_SAMPLE_SIZE).tobytes()
+
+
+def same_elements(a: Tensor, b: Tensor) -> bool:
+    """Whether two tensors of one type and shape have the same bits. It stops at the first piece that differs."""
+    if a.dtype is dtypes.STRING:
+        return list(a.array().flat) == list(b.array().flat)
+    if a.nbytes <= SMALL_BYTES or a.dtype.bits < 8:
+        return a.array().tobytes() == b.array().tobytes()
+    boxes = _boxes(a.shape, PIECE_BYTES // a.dtype.bits)
+    return all(a.region(box).tobytes() == b.region(box).tobytes() for box in boxes)
 
 
 def _boxes(shape: tuple[int, ...], limit: int) -> Iterator[Region]:

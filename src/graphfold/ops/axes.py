@@ -14,9 +14,9 @@ Order = tuple[int, ...]
 
 
 class AxisMap(NamedTuple):
-    """Labels run from 0 to `count`, and ascend along every tensor as the op stands now."""
+    """Labels run from 0 to `rank`, and ascend along every tensor as the op stands now."""
 
-    count: int
+    rank: int
     inputs: Sequence[Labels | None]
     """None, or no entry, for an input that is the same in every order, such as a parameter."""
     outputs: Sequence[Labels | None]

@@ -28,6 +28,8 @@ class Dialect:
         self.version = version
         self.custom: dict[tuple[str, str], type[Node]] = {}
         """Ops that the user has described, by domain and type."""
+        self.preferred_layout = "NHWC"
+        """The one layout that an op with a choice of them may be changed to."""
         self._natives: dict[type[Node], str | None] = {}
 
     def classify(self, op_type: str, domain: str = "") -> type[Node]:
@@ -53,6 +55,10 @@ class Dialect:
 
     def complete(self, node: Node) -> None:
         """Fill in the attributes of a new node that follow from its inputs and inferred outputs."""
+
+    def tensor_name(self, name: str) -> str:
+        """A tensor's name as a user may spell it, in the form that `Value.name` has."""
+        return name
 
     def signature(self, node: Node) -> Mapping[str, Any]:
         """The attributes that decide what a node computes."""

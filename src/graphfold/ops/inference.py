@@ -6,7 +6,6 @@ what a value has. A size that can't be derived gets a symbol of its own.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from graphfold.ir import dims, order
@@ -77,8 +76,8 @@ class Inference:
             if source is not None and (source.tensor is not None or source.entries is not None):
                 learnt |= value.tensor is not source.tensor or value.entries != source.entries
                 value.tensor, value.entries = source.tensor, source.entries
-            elif value.dtype in ENTRY_TYPES and (shape := value.static_shape) is not None:
-                if (count := math.prod(shape)) <= MAX_ENTRIES:
+            elif value.dtype in ENTRY_TYPES and type(count := value.size) is int and count <= MAX_ENTRIES:
+                if value.static_shape is not None:
                     small.append((value, count))
         if small:
             inferred = node.infer_entries() if node.pure else None
@@ -95,7 +94,9 @@ class Inference:
         fresh = self.space.datum if signed else self.space.dim
         if old is None or len(old) != len(new):
             return tuple([fresh() if item is None else item for item in new])
-        return tuple([known if item is None or type(known) is int else item for known, item in zip(old, new, strict=True)])
+        return tuple(
+            [known if item is None or type(known) is int else item for known, item in zip(old, new, strict=True)]
+        )
 
 
 def _make_opaque(node: Node) -> None:

@@ -42,7 +42,8 @@ class Op(Node):
     @property
     def x(self) -> Value:
         """The first data input."""
-        return self.inputs[self.data_slots.start]
+        first: int = self.data_slots.start
+        return self.inputs[first]
 
     def infer(self) -> Sequence[TensorType]:
         """The type of each output. Raising ValueError or IndexError says that the node can't run."""

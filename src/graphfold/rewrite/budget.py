@@ -28,6 +28,9 @@ class Budget:
             self._asked[node] = growth
         return False
 
+    def is_pending(self, node: Node) -> bool:
+        return node in self._asked
+
     def settle(self) -> bool:
         """Decide on the open requests, and say whether they were granted."""
         asked = {node: growth for node, growth in self._asked.items() if node.alive}

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from graphfold.ir.graph import Model
 from graphfold.ops.dialect import Dialect, Evaluator
 from graphfold.ops.inference import Inference
 from graphfold.rewrite.budget import DEFAULT_SHARE, Budget
+from graphfold.rewrite.gates import Gates
 from graphfold.rewrite.journal import Journal
+
+if TYPE_CHECKING:
+    from graphfold.rewrite.rewriter import Rewriter
 
 
 class Context:
@@ -20,6 +25,7 @@ class Context:
         self.journal = Journal()
         self.evaluator: Evaluator | None = None
         """The format's own runtime, for constants that no kernel here computes."""
+        self.gates: Callable[[Rewriter], Gates] = Gates
         self.stop_after: int | None = None
         """Stop at this many changes, which is how a faulty one is found by bisection."""
         self.on_progress: Callable[[int, int], None] | None = None

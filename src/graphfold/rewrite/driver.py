@@ -57,8 +57,12 @@ class _Driver:
         self.cap += _CHANGES_PER_NODE * len(rw.nodes())
         self._round()
         self.is_first_round, self.by_family = False, {}
-        while self._round() or context.budget.settle():
+        while self._round() or self._settle_budget():
             pass
+
+    def _settle_budget(self) -> bool:
+        self.ran_at.clear()
+        return self.context.budget.settle()
 
     def _round(self) -> bool:
         rw, before = self.rw, len(self.changes)

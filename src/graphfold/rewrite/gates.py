@@ -7,12 +7,19 @@ value also says when it exists, and the Rewriter asks here what a replacement mu
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 from graphfold.ir.graph import Node, Value
+
+if TYPE_CHECKING:
+    from graphfold.rewrite.rewriter import Rewriter
 
 
 class Gates:
     """For a graph whose nodes all run whenever the graph does, where there is nothing to keep."""
+
+    def __init__(self, rw: Rewriter) -> None:
+        self.rw = rw
 
     def refresh(self, nodes: Sequence[Node]) -> None:
         """Look at the whole graph, given in order."""

@@ -14,7 +14,6 @@ from graphfold.ir.graph import Graph, Input, Node, Value
 from graphfold.ops.builder import Builder
 from graphfold.rewrite.budget import FREE_BYTES
 from graphfold.rewrite.context import Context
-from graphfold.rewrite.gates import Gates
 from graphfold.rewrite.journal import Change
 from graphfold.rewrite.worklist import Worklist
 
@@ -31,7 +30,7 @@ class Rewriter(Builder):
         self.graph = graph
         """The main graph or a function. Its nested graphs are rewritten with it."""
         self.context = context
-        self.gates = Gates()
+        self.gates = context.gates(self)
         self.worklist = Worklist()
         self.stale: set[Node] = set()
         """Nodes whose inputs have changed since their outputs were inferred."""
@@ -163,6 +162,7 @@ class Rewriter(Builder):
             added, removed = ([node for node in nodes if node not in scrapped] for nodes in (added, removed))
         self._queue_neighbours(added, removed)
         self._nodes = None
+        self.context.model.is_edited = True
         changes = self.context.journal.changes
         changes.append(Change(self.rule, self.site, removed, added, replaced))
         if len(changes) == self.context.stop_after:

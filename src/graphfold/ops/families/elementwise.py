@@ -379,3 +379,17 @@ class Identity(Unary):
 
     def defer(self, *data: Tensor) -> Tensor:
         return data[0]
+
+
+class Dropout(Op):
+    """Random in training, so it is never folded or shared. Its second output is the mask."""
+
+    pure = False
+
+    @property
+    def is_inference(self) -> bool:
+        raise NotImplementedError
+
+
+class BiasAdd(Add):
+    """Adds a vector along the last axis. A format may have an op for this that runtimes fuse."""

@@ -1,41 +1,19 @@
-"""Matrix products, convolutions, pools and batch normalization."""
+"""Convolutions, pools and batch normalization."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
 from graphfold.ops.op import Op, PartialShape
-from graphfold.ops.params import Fixed, Param
+from graphfold.ops.params import Param
 
-
-class MatMul(Op):
-    """NumPy's matmul, of operands whose last two axes may be swapped first."""
-
-    data_slots = slice(0, 2)
-    transpose_a: Param[Any] = Fixed(False)
-    transpose_b: Param[Any] = Fixed(False)
-
-    def infer_shape(self) -> PartialShape:
-        a, b = (value.shape for value in self.data)
-        if a is None or b is None:
-            return None
-        rows = (a[-1 if self.transpose_a else -2],) if len(a) > 1 else ()
-        columns = (b[-2 if self.transpose_b else -1],) if len(b) > 1 else ()
-        return (*dims.broadcast_shapes([a[:-2], b[:-2]]), *rows, *columns)
-
-    def evaluate(self, *data: Array) -> Array | None:
-        a, b = data
-        if a.dtype.kind not in "iuf":
-            return None
-        a, b = (x.swapaxes(-1, -2) if swap else x for x, swap in ((a, self.transpose_a), (b, self.transpose_b)))
-        return np.asarray(a @ b)
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 class Sliding(NamedTuple):
@@ -106,12 +84,28 @@ class Windowed(Spatial):
 class Convolution(Windowed):
     """A plain, depthwise or transposed convolution: linear in its input and in its weights."""
 
+    takes_bias: ClassVar[bool] = False
+    """It has an optional third input, a vector that is added to each output channel."""
+    weights_slot: ClassVar[int] = 1
+
     @property
     def weights(self) -> Value:
-        return self.inputs[1]
+        return self.inputs[self.weights_slot]
 
     @property
     def bias(self) -> Value | None:
+        return self.operand(2) if self.takes_bias else None
+
+    def per_output_channel(self, factors: Array) -> Array | None:
+        """A vector with an entry for each output channel, arranged to broadcast against the weights."""
+        return None
+
+    def per_input_channel(self, factors: Array) -> Array | None:
+        """The same for a vector with an entry for each input channel."""
+        return None
+
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+        """The same op on `x`, with this many zeros around each spatial axis in place of its own padding."""
         return None
 
 

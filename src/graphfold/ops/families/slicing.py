@@ -26,6 +26,9 @@ class Cut(NamedTuple):
     def is_constant(self) -> bool:
         return not isinstance(self.start, dims.Expr) and not isinstance(self.stop, dims.Expr)
 
+    def as_slice(self) -> slice:
+        return slice(*self)
+
 
 class Window(NamedTuple):
     """The positions that a cut takes. `first` means nothing if `length` is 0."""
@@ -39,12 +42,13 @@ def window(cut: Cut, size: Dim) -> Window | None:
     """None if the sign of a bound is not known."""
     start, stop, step = cut
     if isinstance(size, int) and cut.is_constant:
-        taken = range(size)[start:stop:step]
+        taken = range(size)[cut.as_slice()]
         return Window(taken.start, len(taken), step)
     if not all(bound is None or dims.at_least(bound, 0) or dims.at_most(bound, -1) for bound in (start, stop)):
         return None
     if step < 0:  # Counted from the other end, it is a forward cut.
-        mirrored = window(Cut(*(None if bound is None else -1 - bound for bound in (start, stop)), -step), size)
+        start, stop = (None if bound is None else -1 - bound for bound in (start, stop))
+        mirrored = window(Cut(start, stop, -step), size)
         return mirrored and Window(size - 1 - mirrored.first, mirrored.length, step)
     first = 0 if start is None else start if dims.at_least(start, 0) else dims.maximum(size + start, 0)
     end = size if stop is None else dims.minimum(stop, size) if dims.at_least(stop, 0) else size + stop
@@ -94,4 +98,4 @@ class Slice(Op):
         cuts = self.cuts
         if cuts is None or not all(cut is not None and cut.is_constant for cut in cuts.values()):
             return None
-        return x[(*(slice(*(cuts.get(axis) or Cut())) for axis in range(x.ndim)), ...)]
+        return x[tuple((cuts.get(axis) or Cut()).as_slice() for axis in range(x.ndim))] if x.ndim else x

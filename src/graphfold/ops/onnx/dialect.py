@@ -6,11 +6,39 @@ from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
 from graphfold.ops.dialect import Dialect
-from graphfold.ops.onnx import elementwise, linear, movement, reducing
+from graphfold.ops.onnx import (
+    control,
+    elementwise,
+    fused,
+    indexing,
+    linear,
+    long_tail,
+    matmul,
+    movement,
+    quantizing,
+    reducing,
+    resizing,
+    sequences,
+)
 from graphfold.ops.op import Op
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
+
+_MODULES = [
+    elementwise,
+    movement,
+    reducing,
+    matmul,
+    linear,
+    fused,
+    resizing,
+    indexing,
+    quantizing,
+    control,
+    sequences,
+    long_tail,
+]
 
 _SINCE = {
     "Expand": 8,
@@ -38,7 +66,7 @@ class OnnxDialect(Dialect):
     constant_op = "Constant"
     index_dtype = dtypes.INT64
     runs_every_node = True
-    table = elementwise.TABLE | movement.TABLE | reducing.TABLE | linear.TABLE
+    table = {op_type: kind for module in _MODULES for op_type, kind in module.TABLE.items()}
 
     def classify(self, op_type: str, domain: str = "") -> type[Node]:
         kind = super().classify(op_type, "" if domain == "ai.onnx" else domain)

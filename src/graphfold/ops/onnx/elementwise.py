@@ -16,7 +16,7 @@ from graphfold.ops.families import casts
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.families.elementwise import Elementwise, Predicate, Unary, pointwise
 from graphfold.ops.onnx.types import TypeAttr
-from graphfold.ops.op import Op, PartialShape, TensorType
+from graphfold.ops.op import PartialShape, TensorType
 from graphfold.ops.params import Param
 
 
@@ -66,11 +66,7 @@ class Mod(Elementwise):
         return self.apply(self._meaning().kernel, data)
 
 
-class Dropout(Op):
-    """Random in training mode, so it is never folded or shared; a rule removes it otherwise."""
-
-    pure = False
-
+class Dropout(family.Dropout):
     @property
     def is_inference(self) -> bool:
         training = self.operand(2)
@@ -136,10 +132,8 @@ TABLE: dict[str, type[Node]] = {
     "Tanh": family.Tanh,
     "Sigmoid": family.Sigmoid,
     "PRelu": PRelu,
-    **dict.fromkeys(
-        "Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Selu Shrink Softplus Softsign Swish ThresholdedRelu".split(),
-        Unary,
-    ),
+    **dict.fromkeys("Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Selu Shrink".split(), Unary),
+    **dict.fromkeys("Softplus Softsign Swish ThresholdedRelu".split(), Unary),
     # Comparison and logic
     "Equal": family.Equal,
     "Less": family.Less,

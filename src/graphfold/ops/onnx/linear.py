@@ -1,4 +1,4 @@
-"""ONNX's matrix products, convolutions, pools and normalizations."""
+"""ONNX's convolutions, pools and normalizations."""
 
 from __future__ import annotations
 
@@ -6,33 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
-from graphfold.ir.dtypes import Array
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import Node
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.onnx.types import DTYPES
 from graphfold.ops.op import Op, PartialShape, TensorType
 from graphfold.ops.params import Attr
-
-
-class Gemm(linear.MatMul):
-    """alpha * a @ b + beta * c, on matrices."""
-
-    transpose_a = Attr("transA", 0)
-    transpose_b = Attr("transB", 0)
-    alpha = Attr("alpha", 1.0)
-    beta = Attr("beta", 1.0)
-
-    def infer_shape(self) -> PartialShape:
-        a, b = (value.shape or (None, None) for value in self.data)
-        return a[bool(self.transpose_a)], b[not self.transpose_b]
-
-    def evaluate(self, *data: Array) -> Array | None:
-        product, bias = super().evaluate(*data), self.operand(2)
-        if product is None or product.dtype.kind != "f":
-            return None
-        scaled: Array = self.alpha * product
-        return scaled if bias is None or not self.beta else scaled + self.beta * bias.array
 
 
 class _Windowed(linear.Windowed):
@@ -54,14 +33,12 @@ class _Windowed(linear.Windowed):
 
 
 class _Convolution(_Windowed, linear.Convolution):
+    takes_bias = True
+
     @property
     def kernel(self) -> Sequence[Dim] | None:
         shape = self.weights.shape
         return super().kernel if shape is None else shape[2:]
-
-    @property
-    def bias(self) -> Value | None:
-        return self.operand(2)
 
     def nonzero_sizes(self) -> Iterable[Dim]:
         return self.spatial_sizes(self.output) or ()
@@ -147,8 +124,6 @@ class LayerNorm(Op):
 
 
 TABLE: dict[str, type[Node]] = {
-    "MatMul": linear.MatMul,
-    "Gemm": Gemm,
     "Conv": Conv,
     "ConvTranspose": ConvTranspose,
     **dict.fromkeys(["MaxPool", "AveragePool", "LpPool"], Pool),

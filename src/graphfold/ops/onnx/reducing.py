@@ -77,7 +77,7 @@ class Normalizing(AlongAxis):
         axis_map, first = super().axis_map(), self.position
         if axis_map is None or first is None or self.version >= 13:
             return axis_map
-        spanned = tuple(range(first, axis_map.count))
+        spanned = tuple(range(first, axis_map.rank))
         return axis_map._replace(worked=spanned, accepts=lambda order: order[first:] == spanned)
 
 

@@ -1,0 +1,64 @@
+"""The types that a written model declares: what was inferred, and the file's own word where nothing was."""
+
+from __future__ import annotations
+
+from graphfold.formats.onnx.schema import pb
+from graphfold.ir.dims import Shape
+from graphfold.ir.dtypes import DType
+from graphfold.ir.graph import Input, Value
+from graphfold.ops.onnx.types import CODES
+
+
+class Annotator:
+    def __init__(self) -> None:
+        self._types: dict[tuple[DType, Shape | None], pb.TypeProto] = {}
+
+    def inferred(self, value: Value) -> pb.TypeProto | None:
+        if value.dtype is None or value.dtype not in CODES:
+            return None
+        key = value.dtype, value.shape
+        if key not in self._types:
+            self._types[key] = _tensor_type(*key)
+        return self._types[key]
+
+    def describe(self, info: pb.ValueInfoProto, name: str, value: Value, old: pb.ValueInfoProto | None) -> None:
+        """For a value inside the model, whose old annotation may be stale."""
+        if old is not None:
+            info.CopyFrom(old)
+        info.name = name
+        if (inferred := self.inferred(value)) is not None and (old is None or value.shape is not None):
+            info.type.CopyFrom(inferred)
+
+    def describe_interface(
+        self, info: pb.ValueInfoProto, name: str, value: Value, old: pb.ValueInfoProto | None
+    ) -> None:
+        """For an input or output of the model, whose declaration changes only where it says less or is wrong."""
+        if old is None or value.shape is None:
+            self.describe(info, name, value, old)
+            return
+        info.CopyFrom(old)
+        declared = info.type.tensor_type.shape if old.type.HasField("tensor_type") else None
+        if declared is None:
+            return
+        if len(declared.dim) != len(value.shape) or not value.shape:
+            declared.Clear()
+            declared.dim.extend(pb.TensorShapeProto.Dimension() for _ in value.shape)
+        for dim, size in zip(declared.dim, value.shape, strict=True):
+            if isinstance(size, int):
+                dim.dim_value = size
+            elif size.label and (isinstance(value.producer, Input) or not dim.dim_param):
+                dim.dim_param = size.label
+
+
+def _tensor_type(dtype: DType, shape: Shape | None) -> pb.TypeProto:
+    proto = pb.TypeProto()
+    proto.tensor_type.elem_type = CODES[dtype]
+    if shape is not None:
+        proto.tensor_type.shape.SetInParent()
+        for size in shape:
+            dim = proto.tensor_type.shape.dim.add()
+            if isinstance(size, int):
+                dim.dim_value = size
+            elif size.label:
+                dim.dim_param = size.label
+    return proto

@@ -1,0 +1,140 @@
+"""TensorProto to Tensor and back, wherever the elements are kept."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import numpy as np
+
+from graphfold.errors import ModelError
+from graphfold.formats.onnx.schema import pb
+from graphfold.formats.payloads import STUB_BYTES, Payloads, Piece, joined, length
+from graphfold.formats.stores import FileStore
+from graphfold.ir import dtypes
+from graphfold.ir.dtypes import DType
+from graphfold.ir.tensor import ArrayTensor, StoredTensor, Tensor, unpack
+from graphfold.ops.onnx.types import CODES, DTYPES
+
+_FIELDS = pb.TensorProto.DESCRIPTOR.fields_by_name
+PAYLOAD_FIELDS = [_FIELDS["raw_data"], _FIELDS["float_data"], _FIELDS["double_data"]]
+_CONTENT = "raw_data float_data double_data int32_data int64_data uint64_data external_data data_location".split()
+_TYPED_LISTS = {
+    **dict.fromkeys([dtypes.FLOAT32, dtypes.COMPLEX64], ("float_data", "<f4")),
+    **dict.fromkeys([dtypes.FLOAT64, dtypes.COMPLEX128], ("double_data", "<f8")),
+    **dict.fromkeys([dtypes.UINT32, dtypes.UINT64], ("uint64_data", "<u8")),
+    dtypes.INT64: ("int64_data", "<i8"),
+}
+_PAGE = 4096
+"""Runtimes map large external tensors into memory if they start on a page."""
+
+
+class TensorReader:
+    def __init__(self, payloads: Payloads, folder: Path | None) -> None:
+        self.payloads = payloads
+        self.folder = folder
+        """Where external data is. A message in memory has no such place."""
+        self.data_files: dict[Path, FileStore] = {}
+        self.external_bytes = 0
+
+    def read(self, proto: pb.TensorProto) -> Tensor | None:
+        """None for a tensor that can only be passed on as it is."""
+        dtype, shape = DTYPES.get(proto.data_type), tuple(proto.dims)
+        if shape and min(shape) < 0:
+            raise ModelError(f"tensor {proto.name!r} has a negative size in its shape {list(shape)}")
+        if dtype is None or proto.HasField("segment"):
+            return None
+        if proto.data_location == pb.TensorProto.EXTERNAL:
+            return None if self.folder is None else self._external(proto, dtype, shape, self.folder)
+        if dtype is dtypes.STRING:
+            _check_length(proto, len(proto.string_data), math.prod(shape), "strings")
+            return ArrayTensor(np.array(list(proto.string_data), object).reshape(shape), dtype)
+        data = proto.raw_data or _typed_bytes(proto, dtype)
+        stored = self.payloads.find(data)
+        _check_length(proto, len(data) if stored is None else stored.nbytes, dtype.bytes_for(math.prod(shape)), "bytes")
+        if isinstance(stored, StoredTensor):
+            return StoredTensor(dtype, shape, stored.store, stored.offset)
+        return ArrayTensor(unpack(data, dtype, shape), dtype)
+
+    def _external(self, proto: pb.TensorProto, dtype: DType, shape: tuple[int, ...], folder: Path) -> Tensor:
+        entries = {entry.key: entry.value for entry in proto.external_data}
+        location, nbytes = entries.get("location", ""), dtype.bytes_for(math.prod(shape))
+        where = f"tensor {proto.name!r} has its data in {location!r}"
+        # Judged by the name alone, because a model cache is made of links that lead elsewhere.
+        if any(kind(location).anchor or ".." in kind(location).parts for kind in (PurePosixPath, PureWindowsPath)):
+            raise ModelError(f"{where}, which is outside the model's folder")
+        path = folder / location
+        if path not in self.data_files:
+            if not path.is_file():
+                raise ModelError(f"{where}, which is missing")
+            self.data_files[path] = FileStore(path)
+        offset, stated = entries.get("offset") or "0", entries.get("length") or str(nbytes)
+        if not (offset.isdecimal() and stated.isdecimal()):
+            raise ModelError(f"{where}, at an offset or with a length that is no number")
+        _check_length(proto, int(stated), nbytes, "bytes")
+        if int(offset) + nbytes > self.data_files[path].size:
+            raise ModelError(f"{where}, which is too short")
+        self.external_bytes += nbytes
+        return StoredTensor(dtype, shape, self.data_files[path], int(offset))
+
+
+def _typed_bytes(proto: pb.TensorProto, dtype: DType) -> bytes:
+    """What `raw_data` would hold. Narrow types keep their bit patterns in a list of int32."""
+    field, stored = _TYPED_LISTS.get(dtype, ("int32_data", "<i4"))
+    items = np.array(getattr(proto, field), stored)
+    return (items if items.dtype.kind == "f" else items.astype(f"<u{max(dtype.bits // 8, 1)}")).tobytes()
+
+
+def _check_length(proto: pb.TensorProto, found: int, needed: int, unit: str) -> None:
+    if found != needed:
+        shape = list(proto.dims)
+        raise ModelError(f"tensor {proto.name!r} has {found:,} {unit}, but its shape {shape} needs {needed:,}")
+
+
+class TensorWriter:
+    def __init__(self, payloads: Payloads, data_file: str | None = None, *, all_external: bool = False) -> None:
+        self.payloads = payloads
+        self.data_file = data_file
+        """The name of the file for external data. Without one, everything goes into the message."""
+        self.all_external = all_external
+        self.data: list[Piece] = []
+        """The content of that file."""
+        self._offset = 0
+
+    def write(self, proto: pb.TensorProto, tensor: Tensor, source: pb.TensorProto | None = None) -> None:
+        """`source` is the message that this very tensor was read from, if any."""
+        if source is None:
+            proto.data_type = CODES[tensor.dtype]
+            proto.dims.extend(tensor.shape)
+        else:
+            proto.CopyFrom(source)
+        is_external = self._goes_outside(tensor, source)
+        if source is not None:
+            if not is_external and source.data_location != pb.TensorProto.EXTERNAL:
+                return
+            for field in _CONTENT:
+                proto.ClearField(field)
+        if tensor.dtype is dtypes.STRING:
+            proto.string_data.extend(tensor.array().ravel().tolist())
+        elif is_external:
+            self._append(proto, tensor)
+        else:
+            proto.raw_data = self.payloads.stub(tensor) if tensor.nbytes >= STUB_BYTES else joined([tensor])
+
+    def _goes_outside(self, tensor: Tensor, source: pb.TensorProto | None) -> bool:
+        if self.data_file is None or tensor.dtype is dtypes.STRING:
+            return False
+        if source is not None and source.data_location == pb.TensorProto.EXTERNAL:
+            return True
+        # Shape inference in runtimes can't read sizes and axes from outside the model.
+        may_be_sizes = tensor.dtype is dtypes.INT64 and len(tensor.shape) == 1
+        return (source is None or self.all_external) and tensor.nbytes >= STUB_BYTES and not may_be_sizes
+
+    def _append(self, proto: pb.TensorProto, tensor: Tensor) -> None:
+        padding = bytes(-self._offset % (_PAGE if tensor.nbytes >= 256 * _PAGE else 16))
+        proto.data_location = pb.TensorProto.EXTERNAL
+        place = {"location": self.data_file, "offset": self._offset + len(padding), "length": tensor.nbytes}
+        for key, setting in place.items():
+            proto.external_data.add(key=key, value=str(setting))
+        self.data += (padding, tensor)
+        self._offset += length([padding, tensor])

@@ -1,0 +1,5 @@
+"""The algebra pass."""
+
+from graphfold.rewrite.rule import Rule
+
+RULES: list[Rule] = []

@@ -1,0 +1,5 @@
+"""The casts pass."""
+
+from graphfold.rewrite.rule import Rule
+
+RULES: list[Rule] = []

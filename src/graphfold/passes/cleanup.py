@@ -1,0 +1,129 @@
+"""Copies, and things that exist twice."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Hashable
+from typing import Any
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import Constant, Graph, Input, Node, Value
+from graphfold.ir.tensor import Tensor, same_elements, sample
+from graphfold.ops.families.elementwise import Dropout, Elementwise, Identity
+from graphfold.ops.op import Op
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, rule
+
+
+@rule(Identity)
+def identity(node: Identity, rw: Rewriter) -> Replacement:
+    """Identity(x) = x, except where an output needs the copy to have its own name."""
+    result, x = node.output, node.x
+    if not result.is_output or not _needs_copy(x, node.graph):
+        return x
+    for reader, positions in list(result.uses.items()):
+        if reader is not node.graph.sink and not node.controls:
+            for position in list(positions):
+                rw.set_input(reader, position, x)
+    return None
+
+
+def _needs_copy(value: Value, graph: Graph) -> bool:
+    """Whether a writer would have to copy the value to make it one more output of the graph."""
+    if value.is_small_constant:
+        return False
+    is_renamed_input = isinstance(value.producer, Input) and graph.parent is None
+    return value.producer.graph is not graph or value.is_output or is_renamed_input or value.producer.keep
+
+
+@rule(Dropout)
+def inference_dropout(node: Dropout, rw: Rewriter) -> Replacement:
+    """Dropout(x) = x when it is not training."""
+    return node.x if node.is_inference else None
+
+
+class _Constants(dict[Hashable, list[Constant]]):
+    """By type, shape and a sample of their bytes."""
+
+
+@rule(Constant)
+def duplicate_constant(node: Constant, rw: Rewriter) -> Replacement:
+    """Constants of one type and shape and with the same bits are one."""
+    tensor = node.tensor
+    if node.output.is_output:
+        return None
+    similar = rw.state(_Constants).setdefault((sample(tensor), rw.gates.key(node)), [])
+    if node in similar:
+        return None
+    similar[:] = [other for other in similar if other.alive]
+    for other in similar:
+        if same_elements(other.tensor, tensor):
+            if not other.graph.encloses(node.graph):
+                if node.output.is_small_constant or other.output.is_output:
+                    continue
+                rw.move(other, _common_ancestor(other.graph, node.graph))
+            return other.output
+    similar.append(node)
+    return None
+
+
+def _common_ancestor(a: Graph, b: Graph) -> Graph:
+    while not a.encloses(b) and a.parent is not None:
+        a = a.parent.graph
+    return a
+
+
+class _Computed(dict[Hashable, Node]):
+    """A node for each thing that is computed. An entry is out of date if its node has changed since."""
+
+
+@rule(Op)
+def common_subexpression(node: Op, rw: Rewriter) -> Replacement:
+    """Pure nodes with the same op, attributes and inputs are one."""
+    if not _may_have_twin(node) or not node.pure or node.bodies or isinstance(node, Identity):
+        return None
+    computed, key, graph = rw.state(_Computed), _key(node, rw), node.graph
+    while (twin := computed.get((graph, key))) is None or not _is_current(twin, graph, key, rw):
+        if graph.parent is None:
+            computed[node.graph, key] = node
+            return None
+        graph = graph.parent.graph
+    return None if twin is node else twin.outputs
+
+
+def _may_have_twin(node: Node) -> bool:
+    """A twin reads each of this node's inputs too."""
+    return all(len(value.uses) != 1 for value in node.inputs)
+
+
+def _is_current(twin: Node, graph: Graph, key: Hashable, rw: Rewriter) -> bool:
+    return twin.alive and twin.graph is graph and _key(twin, rw) == key
+
+
+def _key(node: Node, rw: Rewriter) -> Hashable:
+    commutes = isinstance(node, Elementwise) and node.commutative and len(node.inputs) == 2
+    commutes = commutes and node.inputs[0].dtype is not dtypes.STRING
+    attrs = rw.dialect.signature(node)
+    return (
+        node.op_type,
+        node.domain,
+        frozenset(node.inputs) if commutes else tuple(node.inputs),
+        tuple([value.name == "" for value in node.outputs]),
+        frozenset([(name, _exact(setting)) for name, setting in attrs.items()]) if attrs else None,
+        node.device,
+        rw.gates.key(node),
+    )
+
+
+def _exact(setting: Any) -> Hashable:
+    """An attribute in a form that tells 0.0 from -0.0, and that knows a tensor by its content."""
+    if isinstance(setting, float):
+        return struct.pack("d", setting)
+    if isinstance(setting, tuple) and setting and not isinstance(setting[0], int):
+        return tuple(map(_exact, setting))
+    if isinstance(setting, Tensor) and setting.size <= 1:
+        return sample(setting)
+    return setting  # type: ignore[no-any-return]
+
+
+RULES = [identity, inference_dropout, duplicate_constant, common_subexpression]

@@ -1,0 +1,5 @@
+"""The no_ops pass."""
+
+from graphfold.rewrite.rule import Rule
+
+RULES: list[Rule] = []

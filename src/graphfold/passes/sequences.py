@@ -1,0 +1,5 @@
+"""The sequences pass."""
+
+from graphfold.rewrite.rule import Rule
+
+RULES: list[Rule] = []
