@@ -6,6 +6,7 @@ what a value has. A size that can't be derived gets a symbol of its own.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from graphfold.ir import dims, order
@@ -76,9 +77,8 @@ class Inference:
             if source is not None and (source.tensor is not None or source.entries is not None):
                 learnt |= value.tensor is not source.tensor or value.entries != source.entries
                 value.tensor, value.entries = source.tensor, source.entries
-            elif value.dtype in ENTRY_TYPES and type(count := value.size) is int and count <= MAX_ENTRIES:
-                if value.static_shape is not None:
-                    small.append((value, count))
+            elif value.dtype in ENTRY_TYPES and (count := _static_size(value)) is not None and count <= MAX_ENTRIES:
+                small.append((value, count))
         if small:
             inferred = node.infer_entries() if node.pure else None
             for value, count in small:
@@ -97,6 +97,11 @@ class Inference:
         return tuple(
             [known if item is None or type(known) is int else item for known, item in zip(old, new, strict=True)]
         )
+
+
+def _static_size(value: Value) -> int | None:
+    shape = value.static_shape
+    return None if shape is None else math.prod(shape)
 
 
 def _make_opaque(node: Node) -> None:

@@ -20,7 +20,7 @@ class Gemm(matmul.Gemm):
         return a[bool(self.transpose_a)], b[not self.transpose_b]
 
     def evaluate(self, *data: Array) -> Array | None:
-        product, bias = super().evaluate(*data), self.bias and self.bias.array
+        product, bias = super().evaluate(*data), None if self.bias is None else self.bias.array
         if product is None or product.dtype.kind != "f":
             return None
         scaled: Array = self.alpha * product
