@@ -1,5 +1,152 @@
 """ONNX's If, Loop and Scan."""
 
-from graphfold.ir.graph import Node
+from __future__ import annotations
 
-TABLE: dict[str, type[Node]] = {}
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphfold.ir import dims, dtypes
+from graphfold.ir.dims import Dim
+from graphfold.ir.graph import Graph, Node, Value
+from graphfold.ops.axes import permute, without
+from graphfold.ops.families import control as family
+from graphfold.ops.families.control import Collected, truth
+from graphfold.ops.families.selecting import as_size
+from graphfold.ops.op import Op, TensorType, agreed, axis_in
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+
+
+class If(family.Conditional):
+    @property
+    def branches(self) -> Sequence[Graph]:
+        return self.attrs["then_branch"], self.attrs["else_branch"]
+
+    def swapped(self, build: Builder, condition: Value) -> Node:
+        otherwise, then = self.branches
+        self.attrs = {**self.attrs, "then_branch": then, "else_branch": otherwise}
+        return build.clone(self, [condition])
+
+    def infer(self) -> Sequence[TensorType]:
+        if len(self.inputs) != 1 or any(b.inputs or len(b.outputs) != len(self.outputs) for b in self.branches):
+            raise ValueError("its branches do not fit its inputs and outputs")
+        return super().infer()
+
+
+class Loop(family.Loop):
+    """Before the state come a limit and a condition. The body gets a counter and the condition, and renews that."""
+
+    first_initial = first_argument = 2
+    first_result = 1
+
+    @property
+    def state_count(self) -> int:
+        return len(self.body.inputs) - 2
+
+    @property
+    def limit(self) -> Dim | None:
+        limit = self.operand(0)
+        return limit.entries[0] if limit is not None and limit.entries else None
+
+    @property
+    def starts(self) -> bool | None:
+        """Whether the condition holds at first."""
+        condition = self.operand(1)
+        return True if condition is None else truth(condition)
+
+    @property
+    def goes_on(self) -> bool | None:
+        """Whether the condition holds after each trip."""
+        condition = self.body.outputs[0]
+        while isinstance(condition.producer, Op) and (source := condition.producer.forwarded(condition.index)):
+            condition = source
+        return True if condition is self.body.inputs[1] else truth(condition)
+
+    @property
+    def is_entered(self) -> bool:
+        limit = self.limit
+        return bool(self.starts) and (self.operand(0) is None or (limit is not None and dims.at_least(limit, 1)))
+
+    @property
+    def trips(self) -> Dim | None:
+        limit = self.limit
+        if self.starts is False or (limit is not None and dims.at_most(limit, 0)):
+            return 0
+        # Without a condition among the inputs, the standard ignores the body's, but ONNX Runtime obeys it.
+        if self.is_entered and (limit == 1 or (self.goes_on is False and self.operand(1) is not None)):
+            return 1
+        if not (self.starts and self.goes_on) or limit is None:
+            return None
+        return as_size(limit) if dims.is_bounded(limit) else None
+
+    def first_arguments(self, build: Builder) -> list[Value] | None:
+        counter, condition = (value.static_shape or () for value in self.body.inputs[:2])
+        first = build.constant(np.zeros(counter, np.int64)), build.constant(np.ones(condition, bool))
+        return [*first, *self.inputs[2:]]
+
+    def given_types(self) -> list[tuple[Value, TensorType]]:
+        counter, condition = self.body.inputs[:2]
+        return [(counter, (dtypes.INT64, None)), (condition, (dtypes.BOOL, None))]
+
+    def infer(self) -> Sequence[TensorType]:
+        count = self.state_count
+        if len(self.inputs[2:]) != count or not count <= len(self.outputs) == len(self.body.outputs) - 1:
+            raise ValueError("its body does not fit its inputs and outputs")
+        return super().infer()
+
+
+class Scan(family.Loop):
+    """After the state come tensors of which the body gets one slice in each trip."""
+
+    @property
+    def state_count(self) -> int:
+        return len(self.inputs) - int(self.attrs["num_scan_inputs"])
+
+    @property
+    def scanned(self) -> list[tuple[Value, int]]:
+        """Each such tensor with the axis that it is sliced along."""
+        tensors = self.inputs[self.state_count :]
+        return list(zip(tensors, self.attrs.get("scan_input_axes") or [0] * len(tensors), strict=True))
+
+    @property
+    def collected(self) -> list[Collected]:
+        values, axes = super().collected, self.attrs.get("scan_output_axes")
+        return [value._replace(axis=axis) for value, axis in zip(values, axes, strict=True)] if axes else values
+
+    @property
+    def trips(self) -> Dim | None:
+        lengths = [x.shape[axis] for x, axis in self.scanned if x.shape is not None]
+        return agreed(lengths) if lengths else None
+
+    def first_arguments(self, build: Builder) -> list[Value] | None:
+        if self.trips != 1 or any(x.rank is None for x, _ in self.scanned):
+            return None
+        slices = [build.squeeze(x, [axis_in(axis, x.rank or 0)]) for x, axis in self.scanned]
+        return [*self.inputs[: self.state_count], *slices]
+
+    def attrs_without(self, collected: Sequence[int]) -> dict[str, object]:
+        attrs = dict(self.attrs)
+        for name in ("scan_output_axes", "scan_output_directions"):
+            if settings := attrs.pop(name, ()):
+                attrs[name] = permute(settings, without(len(settings), collected))
+        return {name: setting for name, setting in attrs.items() if setting != ()}
+
+    def given_types(self) -> list[tuple[Value, TensorType]]:
+        types: list[TensorType] = [
+            (x.dtype, x.shape and permute(x.shape, without(len(x.shape), [axis_in(axis, len(x.shape))])))
+            for x, axis in self.scanned
+        ]
+        return list(zip(self.body.inputs[self.state_count :], types, strict=True))
+
+    def infer(self) -> Sequence[TensorType]:
+        if self.version < 9:
+            raise ValueError("before opset 9 it has a batch axis")
+        if not 0 <= self.state_count <= len(self.outputs) == len(self.body.outputs):
+            raise ValueError("its body does not fit its inputs and outputs")
+        return super().infer()
+
+
+TABLE: dict[str, type[Node]] = {"If": If, "Loop": Loop, "Scan": Scan}

@@ -1,5 +1,5 @@
-"""The branches pass."""
+"""Conditionals, loops and calls."""
 
-from graphfold.rewrite.rule import Rule
+from graphfold.passes.control import branches, loops
 
-RULES: list[Rule] = []
+RULES = [*branches.RULES, *loops.RULES]
