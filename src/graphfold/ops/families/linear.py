@@ -69,6 +69,15 @@ class Windowed(Spatial):
         shape = self.x.shape
         return None if shape is None else shape[-1 if self.channels_last else 1]
 
+    @property
+    def padding_fill(self) -> float | None:
+        """The number that `with_padding` pads with, in effect, and that the op's own padding does."""
+        return None
+
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+        """The same op on `x`, with this much around each spatial axis in place of its own padding."""
+        return None
+
     def positions(self, sliding: Sliding, size: Dim) -> Dim | None:
         return sliding.positions(size)
 
@@ -104,9 +113,9 @@ class Convolution(Windowed):
         """The same for a vector with an entry for each input channel."""
         return None
 
-    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
-        """The same op on `x`, with this many zeros around each spatial axis in place of its own padding."""
-        return None
+    @property
+    def padding_fill(self) -> float | None:
+        return 0
 
 
 class Conv(Convolution):
@@ -118,6 +127,28 @@ class ConvTranspose(Convolution):
 
 
 class Pool(Windowed):
+    pass
+
+
+class MaxPool(Pool):
+    pass
+
+
+class AveragePool(Pool):
+    pass
+
+
+class GlobalPool(Spatial):
+    """Reduces every spatial axis to size 1."""
+
+    def infer_shape(self) -> PartialShape:
+        sizes, axis = self.spatial_sizes(self.x), self.channel_axis
+        if sizes is None or axis is None or self.x.shape is None:
+            return None
+        return self.image_shape(self.x.shape[axis], [1] * len(sizes))
+
+
+class GlobalAveragePool(GlobalPool):
     pass
 
 

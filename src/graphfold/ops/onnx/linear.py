@@ -1,20 +1,32 @@
-"""ONNX's convolutions, pools and normalizations."""
+"""ONNX's convolutions, pools and batch normalization."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
-from graphfold.ir.graph import Node
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, moved, same_axes, span
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
-from graphfold.ops.onnx.types import DTYPES
+from graphfold.ops.families.reducing import ReduceMean
 from graphfold.ops.op import Op, PartialShape, TensorType
-from graphfold.ops.params import Attr
+from graphfold.ops.params import Attr, Ints
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 class _Windowed(linear.Windowed):
+    pads = Attr[Ints]("pads", ())
+    auto_pad = Attr("auto_pad", "NOTSET")
+
     @property
     def kernel(self) -> Sequence[Dim] | None:
         kernel: Sequence[int] | None = self.attrs.get("kernel_shape")
@@ -25,15 +37,20 @@ class _Windowed(linear.Windowed):
         kernel = self.kernel
         if kernel is None:
             return None
-        count, auto_pad = len(kernel), self.attrs.get("auto_pad", "NOTSET")
+        count, auto_pad = len(kernel), self.auto_pad
         strides, dilations = (self.attrs.get(name) or (1,) * count for name in ("strides", "dilations"))
-        pads = (self.attrs.get("pads") if auto_pad != "VALID" else None) or (0,) * (2 * count)
+        pads = (self.pads if auto_pad != "VALID" else None) or (0,) * (2 * count)
         padding = [None if auto_pad.startswith("SAME") else (pads[i], pads[count + i]) for i in range(count)]
         return [Sliding(*axis) for axis in zip(kernel, strides, dilations, padding, strict=True)]
+
+    def _padded(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]], **params: int) -> Value:
+        before, after = zip(*padding, strict=True)
+        return build.with_data(self, x, pads=before + after, auto_pad="NOTSET", **params)
 
 
 class _Convolution(_Windowed, linear.Convolution):
     takes_bias = True
+    groups = Attr("group", 1)
 
     @property
     def kernel(self) -> Sequence[Dim] | None:
@@ -43,18 +60,39 @@ class _Convolution(_Windowed, linear.Convolution):
     def nonzero_sizes(self) -> Iterable[Dim]:
         return self.spatial_sizes(self.output) or ()
 
+    def _along_first_axis(self, factors: Array) -> Array | None:
+        rank = self.weights.rank
+        return None if rank is None else factors.reshape(-1, *[1] * (rank - 1))
+
+    def _along_second_axis(self, factors: Array) -> Array | None:
+        """The second axis of the weights counts within a group, and the first tells which group."""
+        shape = self.weights.static_shape
+        if shape is None:
+            return None
+        grouped = factors.reshape(self.groups, -1, *[1] * (len(shape) - 2))
+        return grouped if self.groups == 1 else grouped.repeat(shape[0] // self.groups, axis=0)
+
 
 class Conv(_Convolution, linear.Conv):
+    per_output_channel = _Convolution._along_first_axis
+    per_input_channel = _Convolution._along_second_axis
+
     @property
     def channels(self) -> Dim | None:
         return None if self.weights.shape is None else self.weights.shape[0]
 
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value:
+        return self._padded(build, x, padding)
+
 
 class ConvTranspose(_Convolution, linear.ConvTranspose):
+    per_output_channel = _Convolution._along_second_axis
+    per_input_channel = _Convolution._along_first_axis
+
     @property
     def channels(self) -> Dim | None:
         shape = self.weights.shape
-        return None if shape is None else shape[1] * int(self.attrs.get("group", 1))
+        return None if shape is None else shape[1] * self.groups
 
     def infer_shape(self) -> PartialShape:
         sliding, sizes = self.sliding, self.spatial_sizes(self.x)
@@ -90,15 +128,78 @@ class Pool(_Windowed, linear.Pool):
         shape = self.infer_shape()
         return [(self.x.dtype, shape), (dtypes.INT64, shape)]
 
+    def _can_pad(self, padding: Sequence[tuple[int, int]]) -> bool:
+        """Runtimes want less padding than the window is long, and differ on dilated or overhanging windows."""
+        sliding = self.sliding
+        if sliding is None or self.attrs.get("ceil_mode", 0) or len(self.outputs) > 1:
+            return False
+        return all(
+            axis.dilation == 1 and dims.at_least(axis.kernel, max(pair) + 1)
+            for axis, pair in zip(sliding, padding, strict=True)
+        )
 
-class GlobalPool(linear.Spatial):
+
+class MaxPool(Pool, linear.MaxPool):
+    @property
+    def padding_fill(self) -> float:
+        return -math.inf
+
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+        return self._padded(build, x, padding) if self._can_pad(padding) else None
+
+
+class AveragePool(Pool, linear.AveragePool):
+    counts_padding = Attr("count_include_pad", 0)
+
+    @property
+    def padding_fill(self) -> float | None:
+        return 0 if self.counts_padding or not (any(self.pads) or self.auto_pad.startswith("SAME")) else None
+
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+        return self._padded(build, x, padding, counts_padding=1) if self._can_pad(padding) else None
+
+
+class MaxUnpool(_Windowed):
+    def positions(self, sliding: Sliding, size: Dim) -> Dim | None:
+        return (size - 1) * sliding.stride + sliding.kernel - sum(sliding.padding or ())
+
     def infer_shape(self) -> PartialShape:
-        shape = self.x.shape
-        return None if shape is None else (*shape[:2], *[1] * (len(shape) - 2))
+        given = self.operand(2)
+        if given is None:
+            return super().infer_shape()
+        return given.ints or (None if self.x.rank is None else [None] * self.x.rank)
+
+
+class DeformConv(_Windowed):
+    """Not a `Convolution`: its offsets and mask come between the weights and the bias."""
+
+    @property
+    def kernel(self) -> Sequence[Dim] | None:
+        shape = self.inputs[1].shape
+        return super().kernel if shape is None else shape[2:]
+
+    @property
+    def channels(self) -> Dim | None:
+        shape = self.inputs[1].shape
+        return None if shape is None else shape[0]
+
+
+class GlobalAveragePool(linear.GlobalAveragePool):
+    def axis_map(self) -> AxisMap | None:
+        rank = self.x.rank
+        if rank is None or self.x.dtype is not dtypes.FLOAT32:
+            return None
+        return same_axes(rank, worked=range(2, rank))
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        axes = sorted(moved(range(2, len(order)), order))
+        if axes[0] == 2:
+            return build.clone(self, inputs).outputs
+        return [build.make(ReduceMean, inputs[0], axes=axes, keep_dims=1)]
 
 
 class BatchNorm(linear.BatchNorm):
-    epsilon = Attr("epsilon", 1e-5)
+    epsilon = Attr("epsilon", float(np.float32(1e-5)))
 
     @property
     def is_inference(self) -> bool:
@@ -109,25 +210,30 @@ class BatchNorm(linear.BatchNorm):
         mean = self.inputs[3]
         return [(self.x.dtype, self.x.shape), *[(mean.dtype, mean.shape)] * 4]
 
+    def axis_map(self) -> AxisMap | None:
+        rank = self.x.rank
+        if rank is None or rank < 2 or not self.is_inference:
+            return None
+        return AxisMap(rank, [span(rank)], [span(rank)], accepts=lambda order: order[1] == 1)
 
-class LayerNorm(Op):
-    """Normalizes over the axes from `axis` on. Its other inputs are a scale and an optional shift."""
 
-    axis = Attr("axis", -1)
-    epsilon = Attr("epsilon", 1e-5)
-
-    def infer(self) -> Sequence[TensorType]:
-        shape = self.x.shape
-        statistics = None if shape is None else (*shape[: self.axis], *[1] * len(shape[self.axis :]))
-        stashed = DTYPES.get(self.attrs.get("stash_type", 1))
-        return [(self.x.dtype, shape), (stashed, statistics), (stashed, statistics)]
+class MaxRoiPool(Op):
+    def infer_shape(self) -> PartialShape:
+        image, regions = self.x.shape, self.inputs[1].shape
+        return (regions[0] if regions else None, image[1] if image else None, *self.attrs["pooled_shape"])
 
 
 TABLE: dict[str, type[Node]] = {
     "Conv": Conv,
     "ConvTranspose": ConvTranspose,
-    **dict.fromkeys(["MaxPool", "AveragePool", "LpPool"], Pool),
-    **dict.fromkeys(["GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool"], GlobalPool),
+    "DeformConv": DeformConv,
+    "MaxPool": MaxPool,
+    "AveragePool": AveragePool,
+    "LpPool": Pool,
+    "MaxUnpool": MaxUnpool,
+    "MaxRoiPool": MaxRoiPool,
+    "GlobalAveragePool": GlobalAveragePool,
+    "GlobalMaxPool": linear.GlobalPool,
+    "GlobalLpPool": linear.GlobalPool,
     "BatchNormalization": BatchNorm,
-    "LayerNormalization": LayerNorm,
 }
