@@ -58,3 +58,9 @@ def inverse(perm: Sequence[int]) -> Order:
 
 def is_identity(perm: Sequence[int]) -> bool:
     return tuple(perm) == span(len(perm))
+
+
+def keeps_elements(perm: Sequence[int], shape: Sequence[object]) -> bool:
+    """Whether a tensor of this shape has its elements in the same order once it is transposed."""
+    long = [axis for axis in perm if shape[axis] != 1]
+    return long == sorted(long)

@@ -7,10 +7,21 @@ from typing import Any
 import numpy as np
 
 from graphfold.ir import dims
+from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Fixed, Param
+
+
+def product_shape(a: Shape | None, b: Shape | None) -> Shape | None:
+    if a is None or b is None:
+        return None
+    return (*dims.broadcast_shapes([a[:-2], b[:-2]]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
+
+
+def _swapped(shape: Shape | None) -> Shape | None:
+    return shape and (*shape[:-2], shape[-1], shape[-2])
 
 
 class MatMul(Op):
@@ -22,11 +33,7 @@ class MatMul(Op):
 
     def infer_shape(self) -> PartialShape:
         a, b = (value.shape for value in self.data)
-        if a is None or b is None:
-            return None
-        rows = (a[-1 if self.transpose_a else -2],) if len(a) > 1 else ()
-        columns = (b[-2 if self.transpose_b else -1],) if len(b) > 1 else ()
-        return (*dims.broadcast_shapes([a[:-2], b[:-2]]), *rows, *columns)
+        return product_shape(_swapped(a) if self.transpose_a else a, _swapped(b) if self.transpose_b else b)
 
     def evaluate(self, *data: Array) -> Array | None:
         a, b = data
@@ -45,3 +52,41 @@ class Gemm(MatMul):
     @property
     def bias(self) -> Value | None:
         return self.operand(2)
+
+
+class Einsum(Op):
+    data_slots = slice(0, None)
+    equation: Param[str]
+
+    @property
+    def terms(self) -> list[list[str]] | None:
+        """The names of the axes of each input, then of the output. Digits name those of an ellipsis, from its end."""
+        ranks = [value.rank for value in self.data if value.rank is not None]
+        if len(ranks) < len(self.data):
+            return None
+        given, arrow, result = self.equation.replace(" ", "").replace("...", ".").partition("->")
+        terms = given.split(",")
+        hidden = [rank - len(term) + 1 if "." in term else 0 for term, rank in zip(terms, ranks, strict=True)]
+        if not arrow:
+            result = "." + "".join(sorted(name for name in given if name.isalpha() and given.count(name) == 1))
+        return [_spelt_out(term, count) for term, count in zip([*terms, result], [*hidden, max(hidden)], strict=True)]
+
+    def infer_shape(self) -> PartialShape:
+        terms = self.terms
+        if terms is None:
+            return None
+        sizes: dict[str, Dim] = {}
+        for term, value in zip(terms, self.data, strict=False):
+            for name, size in zip(term, value.shape or (), strict=True):
+                sizes[name] = dims.broadcast(sizes.get(name, 1), size)
+        return [sizes[name] for name in terms[-1]]
+
+    def evaluate(self, *data: Array) -> Array | None:
+        if data[0].dtype.kind not in "iuf" or data[0].dtype.itemsize < 4:
+            return None
+        return np.asarray(np.einsum(self.equation, *data, optimize=True))
+
+
+def _spelt_out(term: str, hidden: int) -> list[str]:
+    before, ellipsis, after = term.partition(".")
+    return [*before, *(map(str, reversed(range(hidden))) if ellipsis else ()), *after]

@@ -27,4 +27,8 @@ class Gemm(matmul.Gemm):
         return scaled if bias is None or not self.beta else scaled + self.beta * bias
 
 
-TABLE: dict[str, type[Node]] = {"MatMul": matmul.MatMul, "Gemm": Gemm}
+class Einsum(matmul.Einsum):
+    equation = Attr("equation", "")
+
+
+TABLE: dict[str, type[Node]] = {"MatMul": matmul.MatMul, "Gemm": Gemm, "Einsum": Einsum}

@@ -1,5 +1,163 @@
-"""ONNX's Resize and its kin."""
+"""ONNX's Resize, Upsample, DepthToSpace and SpaceToDepth."""
 
-from graphfold.ir.graph import Node
+from __future__ import annotations
 
-TABLE: dict[str, type[Node]] = {}
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphfold.ir import dims, dtypes
+from graphfold.ir.dims import Dim, Shape
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, moved, permute, same_axes, span
+from graphfold.ops.families import resizing
+from graphfold.ops.families.selecting import as_size
+from graphfold.ops.op import PartialShape, axes_in
+from graphfold.ops.params import Attr, Ints, Param
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+
+_SIZES = 3
+
+
+class Resize(resizing.Resize):
+    """Upsample too, which is Resize as it was before opset 11."""
+
+    axes = Attr[Ints]("axes", ())
+    fixed_scales = Attr[tuple[float, ...]]("scales", ())
+
+    @property
+    def interpolates(self) -> bool:
+        return bool(self.attrs.get("mode", "nearest") != "nearest")
+
+    @property
+    def _crops(self) -> bool:
+        return bool(self.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize")
+
+    @property
+    def _target_slot(self) -> int:
+        """Which input has the scales or the sizes. The other may be there, but empty."""
+        if self.version < 11:
+            return 1
+        sizes = self.operand(_SIZES)
+        return 2 if sizes is None or sizes.shape == (0,) else _SIZES
+
+    @property
+    def _scales(self) -> Sequence[float] | None:
+        if self.fixed_scales or self._target_slot == _SIZES:
+            return self.fixed_scales or None
+        array = self.inputs[self._target_slot].array
+        return None if array is None else array.tolist()
+
+    def _listed(self, rank: int) -> Sequence[int]:
+        return axes_in(self.axes, rank) if self.axes else span(rank)
+
+    def infer_shape(self) -> PartialShape:
+        shape = self.x.shape
+        if shape is None:
+            return None
+        listed = self._listed(len(shape))
+        result: list[Dim | None] = list(shape)
+        for axis, size in zip(listed, self._resized(permute(shape, listed)), strict=True):
+            result[axis] = size
+        return result
+
+    def _resized(self, sizes: Shape) -> Sequence[Dim | None]:
+        scales = self._scales
+        if scales is not None and not self._crops:  # Runtimes differ on whether a crop shrinks the result.
+            return [_scaled(size, scale) for size, scale in zip(sizes, scales, strict=True)]
+        targets = self.inputs[_SIZES].entries if self._target_slot == _SIZES else None
+        if targets is None:
+            return [None] * len(sizes)
+        policy = self.attrs.get("keep_aspect_ratio_policy", "stretch")
+        if policy == "stretch":
+            return [as_size(target) for target in targets]
+        return _in_proportion(sizes, targets, larger=policy == "not_smaller")
+
+    def axis_map(self) -> AxisMap | None:
+        shape, result, scales = self.x.shape, self.output.shape, self._scales
+        if shape is None or result is None:
+            return None
+        rank = len(shape)
+        if scales is not None:
+            worked = [axis for axis, scale in zip(self._listed(rank), scales, strict=True) if scale != 1]
+        else:
+            by_size = self._target_slot == _SIZES
+            worked = [axis for axis in self._listed(rank) if not by_size or shape[axis] != result[axis]]
+        if self._crops or self.attrs.get("antialias", 0):
+            return None
+        if not self.interpolates:
+            return same_axes(rank, worked=worked)
+
+        def has_kernel(order: Order) -> bool:
+            """Runtimes interpolate the last axes of an image, and linearly also with its channels last."""
+            places = set(moved(worked, order))
+            is_linear_image = rank == 4 and self.attrs["mode"] == "linear" and self.version >= 11
+            return rank == 2 or places <= set(range(2, rank)) or (is_linear_image and places <= {1, 2})
+
+        return same_axes(rank, worked=worked)._replace(accepts=has_kernel)
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        if self.axes:
+            return build.clone(self, inputs, axes=moved(self.axes, order)).outputs
+        if self.fixed_scales:
+            return build.clone(self, inputs, fixed_scales=permute(self.fixed_scales, order)).outputs
+        inputs[self._target_slot] = build.pick(inputs[self._target_slot], order)
+        return build.clone(self, inputs).outputs
+
+
+def _scaled(size: Dim, scale: float) -> Dim | None:
+    """floor(size * scale), where that does not depend on the precision of the product."""
+    if isinstance(size, int):
+        exact = math.floor(size * scale)
+        return exact if exact == int(np.float32(size) * np.float32(scale)) else None
+    numerator, denominator = scale.as_integer_ratio()
+    return dims.floor_div(size * numerator, denominator) if max(numerator, denominator) <= 256 else None
+
+
+def _in_proportion(sizes: Shape, targets: Shape, *, larger: bool) -> Sequence[int | None]:
+    known = [(a, b) for a, b in zip(sizes, targets, strict=True) if isinstance(a, int) and isinstance(b, int) and a]
+    if len(known) < len(sizes):
+        return [None] * len(sizes)
+    scale = (max if larger else min)(target / size for size, target in known)
+    exact = [size * scale for size, _ in known]
+    return [round(size) if abs(size - round(size)) < 0.49 else None for size in exact]
+
+
+class _BlocksFirst(Param[bool]):
+    def read(self, node: Node) -> bool:
+        return bool(node.attrs.get("mode", "DCR") == "DCR")
+
+    def write(self, build: Builder, node: Node, setting: bool) -> None:
+        Attr("mode", "DCR").write(build, node, "DCR" if setting else "CRD")
+
+
+class _BlockShuffle(resizing.BlockShuffle):
+    block = Attr("blocksize", 0)
+    blocks_first = _BlocksFirst()
+
+    @classmethod
+    def build(cls, build: Builder, x: Value, block: int, *, channels_last: bool, blocks_first: bool) -> Value | None:
+        has_mode = issubclass(cls, resizing.DepthToSpace) and build.dialect.version >= 11
+        if channels_last or x.dtype is not dtypes.FLOAT32 or not (blocks_first or has_mode):
+            return None
+        return build.make(cls, x, block=block, blocks_first=blocks_first)
+
+
+class DepthToSpace(_BlockShuffle, resizing.DepthToSpace):
+    pass
+
+
+class SpaceToDepth(_BlockShuffle, resizing.SpaceToDepth):
+    pass
+
+
+TABLE: dict[str, type[Node]] = {
+    "Resize": Resize,
+    "Upsample": Resize,
+    "DepthToSpace": DepthToSpace,
+    "SpaceToDepth": SpaceToDepth,
+}

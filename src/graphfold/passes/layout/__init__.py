@@ -1,5 +1,10 @@
-"""The layout pass."""
+"""Moves as few bytes through Transposes as possible."""
 
-from graphfold.rewrite.rule import Rule
+from graphfold.passes.layout import local
 
-RULES: list[Rule] = []
+RULES = [
+    local.identity_transpose,
+    local.transpose_chain,
+    local.transpose_of_unit_axes,
+    local.measure_of_transpose,
+]
