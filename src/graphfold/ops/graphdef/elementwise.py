@@ -1,0 +1,330 @@
+"""TensorFlow's elementwise ops and casts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphfold.ir import dims, dtypes
+from graphfold.ir.dims import Dim
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, same_axes, span, without
+from graphfold.ops.families import casts
+from graphfold.ops.families import elementwise as family
+from graphfold.ops.families.elementwise import Elementwise, Kernel, Predicate, Unary, pointwise
+from graphfold.ops.graphdef.base import Respelled, TypeAttr, Varying, clone_with
+from graphfold.ops.graphdef.long_tail import Pure, SameShape
+from graphfold.ops.op import Op, PartialShape, TensorType, agreed
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+
+
+class Cast(casts.Cast):
+    to = TypeAttr("DstT")
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.attrs.get("Truncate", False)
+
+
+class Bitcast(casts.Bitcast):
+    to = TypeAttr("type")
+
+
+class IdentityN(Op):
+    data_slots = slice(0, None)
+
+    def infer(self) -> Sequence[TensorType]:
+        return [(value.dtype, value.shape) for value in self.inputs]
+
+    def forwarded(self, index: int) -> Value:
+        return self.inputs[index]
+
+
+class EnsureShape(Op):
+    """Fails unless its input has the stated shape."""
+
+    def infer_shape(self) -> PartialShape:
+        stated, shape = self.attrs.get("shape"), self.x.shape
+        if stated is None:
+            return shape
+        return [own if size < 0 else size for size, own in zip(stated, shape or [None] * len(stated), strict=True)]
+
+    def forwarded(self, index: int) -> Value | None:
+        shape = self.infer_shape()
+        return self.x if shape is None or tuple(shape) == self.x.shape else None
+
+
+class Add(Varying, family.Add):
+    def variant(self) -> type[Op] | None:
+        return Elementwise if self.attrs.get("T") is dtypes.STRING else None  # It joins strings, in order.
+
+
+class RealDiv(Respelled, family.Div):
+    def respell(self) -> None:
+        if self.x.dtype is not None and self.x.dtype.is_integer:
+            self.become("Div", family.Div)
+
+
+class _Comparison(Varying):
+    def variant(self) -> type[Op] | None:
+        # Without the error, shapes that don't broadcast give a scalar.
+        return None if self.attrs.get("incompatible_shape_error", True) or self._surely_broadcasts() else Pure
+
+    def _surely_broadcasts(self) -> bool:
+        a, b = (value.shape for value in self.inputs)
+        return () in (a, b) or (a is not None and a == b)
+
+
+class Equal(_Comparison, family.Equal):
+    pass
+
+
+class NotEqual(_Comparison, family.NotEqual):
+    pass
+
+
+class _AddsVector(Op):
+    """BiasAdd in either data format. Its bias is a parameter, which stays a vector where an op allows that."""
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.x.rank
+        return None if rank is None else same_axes(rank)
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        rank, (x, bias) = len(order), inputs
+        axis = order.index(1 if isinstance(self, ChannelsFirstBiasAdd) else rank - 1)
+        if axis == rank - 1:
+            return [build.make(BiasAdd, x, bias)]
+        if axis == 1 and build.dialect.preferred_layout == "NCHW" and self.op_type == "BiasAdd":
+            return clone_with(build, self, inputs, {"data_format": "NCHW"}).outputs
+        return [build.make(Add, x, build.unsqueeze(bias, without(rank - axis, [0])))]
+
+
+class BiasAdd(_AddsVector, Varying, Respelled, family.BiasAdd):
+    def variant(self) -> type[Op] | None:
+        return ChannelsFirstBiasAdd if self.attrs.get("data_format") == "NCHW" else None
+
+    def infer_shape(self) -> PartialShape:
+        return super().infer_shape() if self.inputs[1].shape is not None else self.x.shape
+
+    def respell(self) -> None:
+        x, bias = (value.shape for value in self.inputs)
+        fits = x is not None and bias is not None and len(x) > 1 and bias == x[-1:]
+        dtype = self.x.dtype
+        if not fits or dtype is None or not dtype.is_float:
+            self.become("Add", Add)
+
+
+class ChannelsFirstBiasAdd(_AddsVector):
+    def infer_shape(self) -> PartialShape:
+        return self.x.shape
+
+
+class AddN(Op):
+    """Not of the family of Add, because it does not broadcast."""
+
+    data_slots = slice(0, None)
+
+    def infer_shape(self) -> PartialShape:
+        shapes = [value.shape for value in self.inputs if value.shape is not None]
+        return [agreed(column) for column in zip(*shapes, strict=True)] if shapes else None
+
+    def forwarded(self, index: int) -> Value | None:
+        return self.x if len(self.inputs) == 1 else None
+
+    def evaluate(self, *data: Array) -> Array | None:
+        return np.asarray(reduce(np.add, data)) if dtypes.of(data[0]).native else None
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.output.rank
+        return same_axes(rank, len(self.inputs)) if rank and all(part.rank == rank for part in self.inputs) else None
+
+
+class Select(Op):
+    """Its branches have one shape. The condition has it too, or is a scalar, or has an entry for each row."""
+
+    data_slots = slice(0, 3)
+
+    def infer_dtype(self) -> DType | None:
+        return self.inputs[1].dtype or self.inputs[2].dtype
+
+    def infer_shape(self) -> PartialShape:
+        a, b = self.inputs[1].shape, self.inputs[2].shape
+        return a if b is None else b if a is None else [agreed(pair) for pair in zip(a, b, strict=True)]
+
+    def infer_entries(self) -> Sequence[Sequence[Dim | None]] | None:
+        condition, a, b = (value.entries for value in self.inputs)
+        if condition is None or a is None or b is None or not a:
+            return None
+        return [[dims.select(condition[i * len(condition) // len(a)], a[i], b[i]) for i in range(len(a))]]
+
+    def forwarded(self, index: int) -> Value | None:
+        condition = self.inputs[0].array
+        if condition is None or (condition.any() and not condition.all()):
+            return None
+        return self.inputs[1 if condition.all() else 2]
+
+    def evaluate(self, *data: Array) -> Array:
+        condition, a, b = data
+        return np.where(condition.reshape(condition.shape + (1,) * (a.ndim - condition.ndim)), a, b)
+
+    def axis_map(self) -> AxisMap | None:
+        own, rank, other = (value.rank for value in self.inputs)
+        if rank is None or other != rank or own not in (0, rank):
+            return None
+        return AxisMap(rank, [span(rank) if own else None, span(rank), span(rank)], [span(rank)])
+
+
+class Relu6(family.Clip):
+    @property
+    def limits(self) -> tuple[float, float]:
+        return 0, 6
+
+
+class ClipByValue(Varying, family.Clip):
+    def variant(self) -> type[Op] | None:
+        return None if self.inputs[1].rank == self.inputs[2].rank == 0 else SameShape
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        low, high = self.inputs[1].scalar, self.inputs[2].scalar
+        return (low, high) if isinstance(low, int | float) and isinstance(high, int | float) and low <= high else None
+
+
+class LeakyRelu(Unary):
+    def evaluate(self, *data: Array) -> Array | None:
+        alpha = self.attrs.get("alpha", np.float32(0.2))
+        return self.apply(lambda x: np.where(x > 0, x, x * x.dtype.type(alpha)), data)
+
+
+class _Retyped(Elementwise):
+    """Its result has the type that an attribute states."""
+
+    def infer_dtype(self) -> DType | None:
+        dtype: DType | None = self.attrs.get("Tout")
+        return dtype
+
+
+def _real(kernel: Kernel) -> Kernel:
+    """On branch cuts and at infinity, libraries differ in complex functions."""
+    return lambda *operands: kernel(*operands) if operands[0].dtype.kind != "c" else None
+
+
+def _unary(kernel: Kernel) -> type[Elementwise]:
+    return pointwise(_real(kernel), Unary)
+
+
+def _in_double(kernel: Kernel) -> type[Elementwise]:
+    return _unary(lambda x: kernel(x.astype(np.float64)))
+
+
+def _truncate_divide(a: Array, b: Array) -> Any:
+    assert family.Div.kernel is not None
+    return np.trunc(a / b) if a.dtype.kind == "f" else family.Div.kernel(a, b)
+
+
+def _selu(x: Array) -> Any:
+    return 1.0507009873554805 * np.where(x < 0, 1.6732632423543772 * np.expm1(x), x)
+
+
+TABLE: dict[str, type[Node]] = {
+    **dict.fromkeys("Identity StopGradient PreventGradient Snapshot".split(), family.Identity),
+    "IdentityN": IdentityN,
+    "EnsureShape": EnsureShape,
+    "Cast": Cast,
+    "Bitcast": Bitcast,
+    # Arithmetic
+    "Add": Add,
+    "AddV2": family.Add,
+    "AddN": AddN,
+    "BiasAdd": BiasAdd,
+    "BiasAddV1": BiasAdd,
+    "Sub": family.Sub,
+    "Mul": family.Mul,
+    "RealDiv": RealDiv,
+    "Div": family.Div,
+    "FloorDiv": family.FloorDiv,
+    "FloorMod": family.FloorMod,
+    "TruncateDiv": pointwise(_real(_truncate_divide)),
+    "TruncateMod": family.TruncateMod,
+    "Mod": family.TruncateMod,
+    "DivNoNan": pointwise(_real(lambda a, b: np.where(b == 0, 0, a / b))),
+    "MulNoNan": pointwise(_real(lambda a, b: np.where(b == 0, 0, a * b))),
+    "SquaredDifference": pointwise(_real(lambda a, b: np.square(a - b))),
+    "Pow": family.Pow,
+    "Minimum": family.Minimum,
+    "Maximum": family.Maximum,
+    "Atan2": pointwise(np.arctan2),
+    **dict.fromkeys("Igamma Igammac NextAfter Polygamma Xdivy Xlog1py Xlogy Zeta".split(), Elementwise),
+    **dict.fromkeys("Angle Complex ComplexAbs Imag Real".split(), _Retyped),
+    "Neg": family.Neg,
+    "Abs": family.Abs,
+    "Square": family.Square,
+    "Sqrt": family.Sqrt,
+    "Rsqrt": family.Rsqrt,
+    "Reciprocal": family.Reciprocal,
+    "Inv": family.Reciprocal,
+    "Exp": family.Exp,
+    "Erf": family.Erf,
+    "Erfc": _unary(np.vectorize(math.erfc, otypes=[float])),
+    "Floor": family.Floor,
+    "Ceil": family.Ceil,
+    "Round": _unary(lambda x: np.rint(x) if x.dtype.kind == "f" else x),
+    "Rint": _unary(np.rint),
+    "Sign": _unary(np.sign),
+    "Conj": pointwise(np.conj, Unary),
+    "Expm1": _unary(np.expm1),
+    "Log": _unary(np.log),
+    "Log1p": _unary(np.log1p),
+    "Sin": _unary(np.sin),
+    "Cos": _unary(np.cos),
+    "Tan": _unary(np.tan),
+    "Asin": _unary(np.arcsin),
+    "Acos": _unary(np.arccos),
+    "Atan": _unary(np.arctan),
+    "Sinh": _unary(np.sinh),
+    "Cosh": _unary(np.cosh),
+    "Asinh": _unary(np.arcsinh),
+    "Acosh": _unary(np.arccosh),
+    "Atanh": _unary(np.arctanh),
+    **dict.fromkeys("BesselI0 BesselI0e BesselI1 BesselI1e Digamma Erfinv Lgamma Ndtri".split(), Unary),
+    # Activations
+    "Relu": family.Relu,
+    "ClipByValue": ClipByValue,
+    "Relu6": Relu6,
+    "LeakyRelu": LeakyRelu,
+    "Tanh": family.Tanh,
+    "Sigmoid": family.Sigmoid,
+    "Elu": _in_double(lambda x: np.where(x < 0, np.expm1(x), x)),
+    "Selu": _in_double(_selu),
+    "Softplus": _in_double(lambda x: np.logaddexp(x, 0)),
+    "Softsign": _in_double(lambda x: x / (1 + np.abs(x))),
+    # Comparison and logic
+    "Equal": Equal,
+    "NotEqual": NotEqual,
+    "Less": family.Less,
+    "LessEqual": family.LessOrEqual,
+    "Greater": family.Greater,
+    "GreaterEqual": family.GreaterOrEqual,
+    "IsNan": family.IsNaN,
+    "IsInf": pointwise(np.isinf, Predicate),
+    "IsFinite": pointwise(np.isfinite, Predicate),
+    "LogicalNot": family.Not,
+    "LogicalAnd": family.And,
+    "LogicalOr": family.Or,
+    "SelectV2": family.Where,
+    "Select": Select,
+    "Invert": _unary(np.invert),
+    "BitwiseAnd": pointwise(np.bitwise_and),
+    "BitwiseOr": pointwise(np.bitwise_or),
+    "BitwiseXor": pointwise(np.bitwise_xor),
+    "LeftShift": Elementwise,
+    "RightShift": Elementwise,
+}

@@ -1,0 +1,118 @@
+"""TensorFlow's ops that resize images, or move blocks of them between axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphfold.ir import dims
+from graphfold.ir.dims import Dim
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.families.selecting import as_size
+from graphfold.ops.graphdef.base import Formatted, sizes, stated_shape
+from graphfold.ops.graphdef.long_tail import Pure
+from graphfold.ops.op import Op, PartialShape
+from graphfold.ops.params import IntsOperand
+
+
+class Resize(Pure):
+    def infer_shapes(self) -> Sequence[PartialShape]:
+        batch, _, _, channels = sizes(self.x, 4)
+        return [(batch, *(stated_shape(self.inputs[1]) or (None, None)), channels)]
+
+    def forwarded(self, index: int) -> Value | None:
+        # Cubic and area filters multiply the neighbours by 0, which spreads an infinity.
+        copies = self.op_type in ("ResizeBilinear", "ResizeNearestNeighbor")
+        is_same = self.x.shape == self.output.shape and self.x.dtype is self.output.dtype
+        return self.x if copies and is_same else None
+
+
+class CropAndResize(Pure):
+    def infer_shapes(self) -> Sequence[PartialShape]:
+        crop = stated_shape(self.inputs[3]) or (None, None)
+        return [(sizes(self.inputs[1], 2)[0], *crop, sizes(self.x, 4)[3])]
+
+
+class _Blocks(Formatted):
+    def resized(self, size: Dim, block: int) -> Dim:
+        raise NotImplementedError
+
+    def regrouped(self, channels: Dim, area: int) -> Dim:
+        raise NotImplementedError
+
+    def infer_shape(self) -> PartialShape:
+        shape, block = self.x.shape, self.attrs["block_size"]
+        if self.attrs.get("data_format") == "NCHW_VECT_C":
+            return None
+        if shape is None:
+            return [None] * 4
+        channels = self.regrouped(shape[-1 if self.channels_last else 1], block * block)
+        return self.image_shape(channels, [self.resized(size, block) for size in self.spatial_sizes(self.x) or ()])
+
+
+class DepthToSpace(_Blocks):
+    def resized(self, size: Dim, block: int) -> Dim:
+        return size * block
+
+    def regrouped(self, channels: Dim, area: int) -> Dim:
+        return dims.floor_div(channels, area)
+
+
+class SpaceToDepth(_Blocks):
+    def resized(self, size: Dim, block: int) -> Dim:
+        return dims.floor_div(size, block)
+
+    def regrouped(self, channels: Dim, area: int) -> Dim:
+        return channels * area
+
+
+class _BatchBlocks(Op):
+    """Its inputs are the data, a block size for each spatial axis, and two margins for each."""
+
+    blocks = IntsOperand(1)
+
+    @property
+    def margins(self) -> Sequence[tuple[Dim, Dim]] | None:
+        entries = self.inputs[2].entries
+        return None if entries is None else list(zip(entries[::2], entries[1::2], strict=True))
+
+    def batch(self, size: Dim, count: Dim) -> Dim:
+        raise NotImplementedError
+
+    def resized(self, size: Dim, block: int, margin: Dim) -> Dim:
+        raise NotImplementedError
+
+    def infer_shape(self) -> PartialShape:
+        shape, blocks, margins = self.x.shape, self.blocks, self.margins
+        if shape is None or blocks is None:
+            return None if shape is None else [None] * len(shape)
+        spatial = [
+            None if margins is None else as_size(self.resized(shape[1 + axis], block, sum(margins[axis])))
+            for axis, block in enumerate(blocks)
+        ]
+        return (self.batch(shape[0], dims.product(blocks)), *spatial, *shape[1 + len(blocks) :])
+
+
+class SpaceToBatch(_BatchBlocks):
+    def batch(self, size: Dim, count: Dim) -> Dim:
+        return size * count
+
+    def resized(self, size: Dim, block: int, margin: Dim) -> Dim:
+        return dims.floor_div(size + margin, block)
+
+
+class BatchToSpace(_BatchBlocks):
+    def batch(self, size: Dim, count: Dim) -> Dim:
+        return dims.floor_div(size, count)
+
+    def resized(self, size: Dim, block: int, margin: Dim) -> Dim:
+        return size * block - margin
+
+
+TABLE: dict[str, type[Node]] = {
+    **dict.fromkeys("ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor".split(), Resize),
+    "CropAndResize": CropAndResize,
+    "DepthToSpace": DepthToSpace,
+    "SpaceToDepth": SpaceToDepth,
+    "SpaceToBatchND": SpaceToBatch,
+    "BatchToSpaceND": BatchToSpace,
+}

@@ -1,0 +1,186 @@
+"""TensorFlow's convolutions, pools and batch normalization. Filters have their spatial axes first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from graphfold.ir import dims
+from graphfold.ir.dims import Dim
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order
+from graphfold.ops.families import linear
+from graphfold.ops.families.linear import Sliding
+from graphfold.ops.families.selecting import as_size
+from graphfold.ops.graphdef.base import Formatted, Varying, clone_with, stated_shape
+from graphfold.ops.graphdef.long_tail import Pure
+from graphfold.ops.op import Op, PartialShape, TensorType, vector_length
+from graphfold.ops.params import Attr
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+
+T = TypeVar("T")
+
+
+class _Windowed(Formatted, linear.Windowed):
+    @property
+    def kernel(self) -> Sequence[Dim] | None:
+        raise NotImplementedError
+
+    def spatial(self, per_axis: Sequence[T]) -> Sequence[T]:
+        return per_axis[1:-1] if self.channels_last else per_axis[2:]
+
+    @property
+    def sliding(self) -> Sequence[Sliding] | None:
+        kernel, strides = self.kernel, self.attrs["strides"]
+        if kernel is None:
+            return None
+        dilations = self.attrs.get("dilations") or (1,) * len(strides)
+        amounts = self.attrs["explicit_paddings"] if self.attrs["padding"] == "EXPLICIT" else (0, 0) * len(strides)
+        padding = [
+            None if self.attrs["padding"] == "SAME" else pair for pair in zip(amounts[::2], amounts[1::2], strict=True)
+        ]
+        return [Sliding(*axis) for axis in zip(kernel, *map(self.spatial, (strides, dilations, padding)), strict=True)]
+
+    def positions(self, sliding: Sliding, size: Dim) -> Dim | None:
+        count = sliding.positions(size)
+        return max(count, 0) if isinstance(count, int) else as_size(count)  # A window that does not fit gives none.
+
+
+class _Convolution(_Windowed, linear.Convolution):
+    @property
+    def kernel(self) -> Sequence[Dim] | None:
+        shape = self.weights.shape
+        return None if shape is None else shape[:-2]
+
+
+class Conv(_Convolution, linear.Conv):
+    """Filters end in (input channels of one group, output channels)."""
+
+    @property
+    def channels(self) -> Dim | None:
+        return None if self.weights.shape is None else self.weights.shape[-1]
+
+    def per_output_channel(self, factors: Array) -> Array | None:
+        return factors
+
+    def per_input_channel(self, factors: Array) -> Array | None:
+        shape = self.weights.static_shape
+        if shape is None or not factors.size or not shape[-2] or factors.size % shape[-2]:
+            return None
+        groups = factors.reshape(-1, shape[-2]).T
+        return groups if groups.shape[1] == 1 else np.repeat(groups, shape[-1] // groups.shape[1], axis=1)
+
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+        attrs = {name: setting for name, setting in self.attrs.items() if name != "explicit_paddings"}
+        if list(padding) == self._same_padding(x):
+            attrs["padding"] = "SAME"
+        elif not any(map(any, padding)):
+            attrs["padding"] = "VALID"
+        elif "explicit_paddings" in self.attrs:  # So the graph is for a TensorFlow that has them.
+            pairs = [(0, 0), *padding, (0, 0)] if self.channels_last else [(0, 0), (0, 0), *padding]
+            attrs.update(padding="EXPLICIT", explicit_paddings=tuple(amount for pair in pairs for amount in pair))
+        else:
+            return None
+        return clone_with(build, self, [x, self.weights], attrs).output
+
+    def _same_padding(self, x: Value) -> list[tuple[int, int]] | None:
+        sliding, sizes = self.sliding, self.spatial_sizes(x)
+        if sliding is None or sizes is None:
+            return None
+        pairs = []
+        for axis, size in zip(sliding, sizes, strict=True):
+            total = (dims.ceil_div(size, axis.stride) - 1) * axis.stride + axis.extent - size
+            if not isinstance(total, int):
+                return None
+            pairs.append((max(total, 0) // 2, max(total + 1, 0) // 2))
+        return pairs
+
+
+class DepthwiseConv(Conv):
+    """Filters end in (input channels, multiplier)."""
+
+    @property
+    def channels(self) -> Dim | None:
+        return None if self.weights.shape is None else dims.product(self.weights.shape[-2:])
+
+    def per_output_channel(self, factors: Array) -> Array | None:
+        shape = self.weights.static_shape
+        return None if shape is None else factors.reshape(shape[-2:])
+
+    def per_input_channel(self, factors: Array) -> Array | None:
+        return factors[:, None]
+
+
+class ConvTranspose(_Convolution, linear.ConvTranspose):
+    """The gradient of a convolution. Its inputs are the result's shape, that convolution's filters, and the data."""
+
+    data_slots = slice(2, 3)
+
+    @property
+    def channels(self) -> Dim | None:
+        shape = self.output.shape
+        return None if shape is None else shape[-1 if self.channels_last else 1]
+
+    def infer_shape(self) -> PartialShape:
+        stated, filters = stated_shape(self.inputs[0]), self.weights.shape
+        if stated is None:
+            return [None] * len(self.attrs["strides"])
+        if len(stated) == 2:
+            return self.image_shape(filters[-2] if filters and self._is_one_group(filters[-2]) else None, stated)
+        # The batch size of a shape that is computed is the input's, or the op fails.
+        return stated if self.x.shape is None or isinstance(stated[0], int) else (self.x.shape[0], *stated[1:])
+
+    def _is_one_group(self, channels: Dim | None) -> bool:
+        filters = self.weights.shape
+        return filters is not None and filters[-2] == channels
+
+    def per_output_channel(self, factors: Array) -> Array | None:
+        return factors[:, None] if self._is_one_group(factors.size) else None
+
+    def per_input_channel(self, factors: Array) -> Array | None:
+        return factors
+
+    def axis_map(self) -> AxisMap | None:
+        return super().axis_map() if vector_length(self.inputs[0]) == self.x.rank else None
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return super().permuted(build, order, [build.pick(inputs[0], order), *inputs[1:]])
+
+
+class Pool(Varying, _Windowed, linear.Pool):
+    @property
+    def kernel(self) -> Sequence[Dim]:
+        return self.spatial(self.attrs["ksize"])
+
+    def variant(self) -> type[Op] | None:
+        channel_axis = -1 if self.channels_last else 1
+        spans_channels = any(self.attrs[name][axis] != 1 for name in ("ksize", "strides") for axis in (0, channel_axis))
+        return Pure if spans_channels or self.attrs.get("data_format") == "NCHW_VECT_C" else None
+
+
+class FusedBatchNorm(Formatted, linear.BatchNorm):
+    epsilon = Attr("epsilon", float(np.float32(1e-4)))
+
+    @property
+    def is_inference(self) -> bool:
+        return not self.attrs.get("is_training", True)
+
+    def infer(self) -> Sequence[TensorType]:
+        scale = self.inputs[1]
+        return [(self.x.dtype, self.x.shape), *[(scale.dtype, scale.shape)] * 2, *[(scale.dtype, None)] * 3]
+
+
+TABLE: dict[str, type[Node]] = {
+    "Conv2D": Conv,
+    "Conv3D": Conv,
+    "DepthwiseConv2dNative": DepthwiseConv,
+    "Conv2DBackpropInput": ConvTranspose,
+    "Conv3DBackpropInputV2": ConvTranspose,
+    **dict.fromkeys("AvgPool AvgPool3D MaxPool MaxPool3D".split(), Pool),
+    **dict.fromkeys("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3".split(), FusedBatchNorm),
+}

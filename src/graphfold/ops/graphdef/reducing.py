@@ -1,0 +1,145 @@
+"""TensorFlow's reductions, and its ops that work along one axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphfold.ir import dtypes
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order
+from graphfold.ops.families import reducing as family
+from graphfold.ops.families.selecting import AlongAxis
+from graphfold.ops.graphdef.base import Flag, OneAxis, stated_size
+from graphfold.ops.op import TensorType
+from graphfold.ops.params import Fixed, IntOperand, IntsOperand
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+
+
+class Reduce(family.Reduce):
+    axes = IntsOperand(1)
+    keep_dims = Flag("keep_dims", False)
+
+
+class Sum(Reduce, family.ReduceSum):
+    pass
+
+
+class Prod(Reduce, family.ReduceProd):
+    pass
+
+
+class Mean(Reduce, family.ReduceMean):
+    pass
+
+
+class Min(Reduce, family.ReduceMin):
+    pass
+
+
+class Max(Reduce, family.ReduceMax):
+    pass
+
+
+class All(Reduce):
+    kernel = staticmethod(np.all)
+    on_sizes = staticmethod(lambda flags: 0 if 0 in flags else 1 if set(flags) == {1} else None)
+    keeps_single = True
+
+
+class Any(Reduce):
+    kernel = staticmethod(np.any)
+    on_sizes = staticmethod(lambda flags: 1 if 1 in flags else 0 if set(flags) == {0} else None)
+    keeps_single = True
+
+
+class ArgReduce(family.Reduce):
+    axes = OneAxis(1)
+    keep_dims = Fixed(False)
+
+    def infer_dtype(self) -> DType:
+        dtype: DType = self.attrs.get("output_type", dtypes.INT64)
+        return dtype
+
+    def evaluate(self, *data: Array) -> Array | None:
+        (x,) = data
+        if self.axes is None or x.dtype.kind not in "iuf" or not np.isfinite(x).all():
+            return None
+        positions = (np.argmax if self.op_type == "ArgMax" else np.argmin)(x, self.axes[0])
+        return np.asarray(positions, self.infer_dtype().numpy)
+
+
+class AlongLastAxis(AlongAxis):
+    axis = Fixed(-1)
+
+    def axis_map(self) -> AxisMap | None:
+        axis_map = super().axis_map()
+        return axis_map and axis_map._replace(accepts=lambda order: order[-1] == len(order) - 1)
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs).outputs
+
+
+class LogSoftmax(AlongLastAxis):
+    def evaluate(self, *data: Array) -> Array | None:
+        logarithms = _log_softmax(data[0])
+        return None if logarithms is None else logarithms.astype(data[0].dtype)
+
+
+class Softmax(AlongLastAxis, family.Softmax):
+    def evaluate(self, *data: Array) -> Array | None:
+        logarithms = _log_softmax(data[0])
+        return None if logarithms is None else np.exp(logarithms).astype(data[0].dtype)
+
+
+def _log_softmax(x: Array) -> Array | None:
+    if x.dtype.kind != "f" or not x.size or not np.isfinite(x).all():
+        return None
+    shifted = x.astype(np.float64) - x.max(-1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+
+class TopK(AlongLastAxis):
+    def infer(self) -> Sequence[TensorType]:
+        k = self.attrs["k"] if self.op_type == "TopK" else stated_size(self.inputs[1])
+        shape = None if self.x.shape is None else (*self.x.shape[:-1], k)
+        return [(self.x.dtype, shape), (self.attrs.get("index_type", dtypes.INT32), shape)]
+
+
+class Cumulative(AlongAxis):
+    axis = IntOperand(1)
+
+    def evaluate(self, *data: Array) -> Array | None:
+        (x,) = data
+        operation = {"Cumsum": np.add, "Cumprod": np.multiply}.get(self.op_type)
+        if operation is None or self.axis is None or x.dtype.kind not in "iuf":
+            return None
+        direction = -1 if self.attrs.get("reverse") else 1
+        rows = np.moveaxis(x, self.axis, 0)[::direction]
+        if self.attrs.get("exclusive"):
+            rows = np.concatenate([np.full_like(rows[:1], operation.identity), rows[:-1]])
+        return np.moveaxis(operation.accumulate(rows, dtype=x.dtype)[::direction], 0, self.axis)
+
+
+TABLE: dict[str, type[Node]] = {
+    "Sum": Sum,
+    "Prod": Prod,
+    "Mean": Mean,
+    "Min": Min,
+    "Max": Max,
+    "All": All,
+    "Any": Any,
+    "EuclideanNorm": Reduce,
+    "ArgMax": ArgReduce,
+    "ArgMin": ArgReduce,
+    "Softmax": Softmax,
+    "LogSoftmax": LogSoftmax,
+    "TopKV2": TopK,
+    "TopK": TopK,
+    **dict.fromkeys(["Cumsum", "Cumprod", "CumulativeLogsumexp"], Cumulative),
+}

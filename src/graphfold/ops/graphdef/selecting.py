@@ -1,0 +1,211 @@
+"""TensorFlow's ops that join, split, pick from, repeat or pad tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphfold.ir import dims
+from graphfold.ir.dims import Dim
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, moved, span, without
+from graphfold.ops.families import selecting
+from graphfold.ops.families.elementwise import Identity
+from graphfold.ops.families.selecting import as_size
+from graphfold.ops.graphdef.base import Respelled, Varying, stated_shape, stated_size
+from graphfold.ops.op import Op, PartialShape, axis_in
+from graphfold.ops.params import Attr, Fixed, IntOperand, Ints, IntsOperand
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+
+
+class _Concat(Respelled, selecting.Concat):
+    def respell(self) -> None:
+        if len(self.data) == 1:
+            self.set_inputs(self.data)
+            self.become("Identity", Identity)
+
+
+class ConcatV2(_Concat):
+    data_slots = slice(0, -1)
+    axis = IntOperand(-1)
+
+
+class Concat(_Concat):
+    data_slots = slice(1, None)
+    axis = IntOperand(0)
+
+
+class SplitV(selecting.Split):
+    sizes = IntsOperand(1)
+    axis = IntOperand(2)
+
+    def part_sizes(self, size: Dim) -> Sequence[Dim | None]:
+        given = self.inputs[1].entries or [None] * len(self.outputs)
+        parts = [part if part is not None and dims.at_least(part, 0) else None for part in given]
+        if -1 in given and parts.count(None) == 1:
+            parts[given.index(-1)] = as_size(size - sum(part for part in parts if part is not None))
+        return parts
+
+
+class Split(selecting.Split):
+    data_slots = slice(1, 2)
+    axis = IntOperand(0)
+    sizes = Fixed[Ints](())
+
+    def part_sizes(self, size: Dim) -> Sequence[Dim | None]:
+        return [dims.floor_div(size, len(self.outputs))] * len(self.outputs)
+
+
+class Pack(selecting.Stack):
+    axis = Attr("axis", 0)
+
+    def infer_entries(self) -> Sequence[Sequence[Dim | None]] | None:
+        if self.output.rank == 1:  # A shape, of which some sizes may be known.
+            return [[None if part.entries is None else part.entries[0] for part in self.inputs]]
+        return super().infer_entries()
+
+
+class Unpack(selecting.Unstack):
+    axis = Attr("axis", 0)
+
+
+class _AlwaysWritten(IntOperand):
+    def read(self, node: Node) -> Any:
+        return super().read(node) if node.operand(self.index) else 0
+
+
+class Gather(Varying, Respelled, selecting.Gather):
+    """Gather has no axis, and GatherV2 must have one."""
+
+    axis = _AlwaysWritten(2)
+    wraps = False
+
+    def variant(self) -> type[Op] | None:
+        return BatchGather if self.attrs.get("batch_dims") else None
+
+    def respell(self) -> None:
+        if self.op_type == "Gather" and len(self.inputs) == 3:
+            self.become("GatherV2")
+
+
+class BatchGather(Op):
+    """The first `batch_dims` axes of the indices are those of the tensor."""
+
+    axis = IntOperand(2)
+
+    def infer_shape(self) -> PartialShape:
+        shape, picked = self.x.shape, self.inputs[1].shape
+        if shape is None or picked is None or self.axis is None:
+            return None
+        axis = axis_in(self.axis, len(shape))
+        return (*shape[:axis], *picked[self.attrs["batch_dims"] :], *shape[axis + 1 :])
+
+
+class GatherNd(Op):
+    data_slots = slice(0, 2)
+
+    def infer_shape(self) -> PartialShape:
+        shape, picked = self.x.shape, self.inputs[1].shape
+        if shape is None or picked is None or not isinstance(picked[-1], int):
+            return None
+        return (*picked[:-1], *shape[picked[-1] :])
+
+    def evaluate(self, *data: Array) -> Array | None:
+        x, indices = data
+        if not indices.size or (indices < 0).any():
+            return None
+        return x[(*np.moveaxis(indices, -1, 0), ...)]
+
+
+class ScatterNd(Op):
+    def infer_dtype(self) -> DType | None:
+        return self.inputs[1].dtype
+
+    def infer_shape(self) -> PartialShape:
+        return stated_shape(self.inputs[2])
+
+
+class BroadcastTo(selecting.Expand):
+    """Its target is the shape of the result: a 1 in it does not stand for the input's size."""
+
+    def infer_shape(self) -> PartialShape:
+        return stated_shape(self.inputs[1])
+
+
+class Pad(selecting.Pad):
+    """Pad, PadV2, which has a fill value, and MirrorPad."""
+
+    @property
+    def amounts(self) -> Sequence[tuple[Dim, Dim]] | None:
+        entries = self.inputs[1].entries
+        return None if entries is None else list(zip(entries[::2], entries[1::2], strict=True))
+
+    @property
+    def mode(self) -> str:
+        return str(self.attrs.get("mode", "constant")).lower()
+
+    @property
+    def fill(self) -> float | None:
+        given = self.operand(2)
+        return 0 if given is None else given.scalar
+
+    def evaluate(self, *data: Array) -> Array | None:
+        amounts = self.inputs[1].array
+        if self.mode == "constant" or amounts is None or not data[0].size:
+            return super().evaluate(*data)
+        return np.pad(data[0], amounts, "reflect" if self.mode == "reflect" else "symmetric")
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, [inputs[0], build.pick(inputs[1], order), *inputs[2:]]).outputs
+
+
+class OneHot(Op):
+    data_slots = slice(0, 4)
+    axis = Attr("axis", -1)
+
+    def infer_dtype(self) -> DType | None:
+        return self.inputs[2].dtype
+
+    def infer_shape(self) -> PartialShape:
+        shape = self.x.shape
+        if shape is None:
+            return None
+        axis = axis_in(self.axis, len(shape) + 1)
+        return (*shape[:axis], stated_size(self.inputs[1]), *shape[axis:])
+
+    def evaluate(self, *data: Array) -> Array:
+        indices, depth, on, off = data
+        return np.where(np.moveaxis(indices[..., None] == np.arange(depth), -1, self.axis), on, off)
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.output.rank
+        if rank is None or self.x.rank is None:
+            return None
+        axis = axis_in(self.axis, rank)
+        return AxisMap(rank, [without(rank, [axis])], [span(rank)], worked=(axis,))
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs, axis=moved([self.axis], order)[0]).outputs
+
+
+TABLE: dict[str, type[Node]] = {
+    "ConcatV2": ConcatV2,
+    "Concat": Concat,
+    "SplitV": SplitV,
+    "Split": Split,
+    "Pack": Pack,
+    "Unpack": Unpack,
+    "GatherV2": Gather,
+    "Gather": Gather,
+    "GatherNd": GatherNd,
+    "ScatterNd": ScatterNd,
+    "BroadcastTo": BroadcastTo,
+    "Tile": selecting.Tile,
+    **dict.fromkeys(["Pad", "PadV2", "MirrorPad"], Pad),
+    "OneHot": OneHot,
+}

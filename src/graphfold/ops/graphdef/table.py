@@ -1,0 +1,59 @@
+"""The table of TensorFlow's ordinary ops, and what a new node of one needs."""
+
+from __future__ import annotations
+
+from graphfold.ir import dtypes
+from graphfold.ir.dtypes import DType
+from graphfold.ir.graph import Node
+from graphfold.ops.graphdef import (
+    elementwise,
+    generating,
+    images,
+    linear,
+    long_tail,
+    matmul,
+    reducing,
+    reshaping,
+    selecting,
+    signatures,
+    slicing,
+)
+from graphfold.ops.graphdef.base import Respelled
+
+_MODULES = [elementwise, reshaping, slicing, selecting, generating, reducing, matmul, linear, images, long_tail]
+
+TABLE: dict[str, type[Node]] = {op_type: kind for module in _MODULES for op_type, kind in module.TABLE.items()}
+
+_FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
+_NUMBERS = (*_FLOATS, dtypes.INT32, dtypes.INT64)
+_MOVABLE = (*_NUMBERS, dtypes.BOOL, dtypes.INT8, dtypes.INT16, dtypes.UINT8, dtypes.UINT16, dtypes.BFLOAT16)
+_KERNELS = {
+    op_type: types
+    for types, op_types in {
+        (*_MOVABLE, dtypes.COMPLEX64, dtypes.COMPLEX128, dtypes.STRING): """
+            ConcatV2 ExpandDims Fill GatherV2 Identity Pack Reshape Shape Size SplitV Squeeze StridedSlice Transpose Unpack
+        """,
+        _MOVABLE: "Bitcast Cast",
+        _NUMBERS: """
+            Abs Add BiasAdd Equal FloorDiv Greater GreaterEqual Less LessEqual Max Maximum Mean Min Minimum Mul Neg
+            NotEqual Pad Prod RealDiv Square Sub Sum Tile
+        """,
+        _FLOATS: "Erf Exp MatMul Reciprocal Relu Relu6 Rsqrt Sigmoid Softmax Sqrt Tanh",
+        (dtypes.FLOAT32,): "DepthToSpace SpaceToDepth",
+        (dtypes.BOOL,): "LogicalAnd LogicalNot LogicalOr",
+    }.items()
+    for op_type in op_types.split()
+}
+"""The ops that a rule may build: those that TensorFlow 1 has too, on the types that it has CPU kernels for."""
+
+
+def runs(op_type: str, dtype: DType) -> bool:
+    return dtype in _KERNELS.get(op_type, ())
+
+
+def complete(node: Node) -> None:
+    """Give a new node the op that takes its inputs, and the attributes that follow from them."""
+    if isinstance(node, Respelled):
+        node.respell()
+    node.attrs = {**node.attrs, **signatures.implied_attrs(node)}
+    signatures.assign_dtypes(node)
