@@ -1,28 +1,24 @@
-"""The `graphfold` command."""
+"""The process behind the `graphfold` command, set up for one short run."""
 
-import argparse
-import json
+import gc
+import os
+import signal
 import sys
-
-from graphfold.api import optimize_file
-from graphfold.errors import GraphfoldError
+from typing import NoReturn
 
 
-def run() -> None:
-    parser = argparse.ArgumentParser(prog="graphfold")
-    parser.add_argument("command", choices=["optimize"])
-    parser.add_argument("source")
-    parser.add_argument("target")
-    parser.add_argument("--outputs", type=lambda text: text.split(","), default=[])
-    parser.add_argument("--bind", action="append", default=[])
-    parser.add_argument("--skip", action="append", default=[])
-    args = parser.parse_args()
-    bind = {name: json.loads(value) for name, _, value in (item.rpartition("=") for item in args.bind)}
+def run() -> NoReturn:
+    gc.disable()  # A graph is full of cycles that all stay alive, so collecting would only cost time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting BLAS threads takes longer than most runs.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a half-written file is removed.
     try:
-        optimize_file(args.source, args.target, outputs=args.outputs, bind=bind, skip=args.skip)
-    except GraphfoldError as error:
-        print(f"graphfold: {error}", file=sys.stderr)
-        sys.exit(2)
+        from graphfold.cli import main
+
+        status = main(sys.argv[1:])
+    except KeyboardInterrupt:
+        print("graphfold: interrupted", file=sys.stderr, flush=True)
+        status = 130
+    os._exit(status)  # Everything is flushed, and freeing a large graph object by object is slow.
 
 
 if __name__ == "__main__":

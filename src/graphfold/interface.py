@@ -2,44 +2,146 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from graphfold.errors import unknown_name
+from graphfold.errors import OptionError, unknown_name
 from graphfold.formats.document import Document
-from graphfold.ir.graph import Constant, Input, Node
-from graphfold.ir.tensor import ArrayTensor
+from graphfold.ir import dtypes
+from graphfold.ir.dims import Dim
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Constant, Input, Value
+from graphfold.ir.tensor import ArrayTensor, Tensor
+from graphfold.options.forms import UNNAMED, WishedShape
 
 
-def bind(document: Document, values: Mapping[str, Any]) -> None:
-    graph, dialect = document.model.graph, document.dialect
-    inputs = {node.output.name or "": node for node in graph.nodes if isinstance(node, Input)}
-    for name, content in values.items():
-        node: Node | None = inputs.get(dialect.tensor_name(name))
-        if node is None:
-            raise unknown_name("input", name, inputs)
+def narrow_shapes(document: Document, shapes: Mapping[str, WishedShape]) -> None:
+    named: dict[str, Dim] = {}
+    for name, wished in shapes.items():
+        node = _input(document, name)
         value = node.output
-        assert value.dtype is not None
-        constant = Constant(dialect.constant_op, [], 1, {})
+        declared = value.shape if value.shape is not None else [document.model.space.dim() for _ in wished]
+        if len(declared) != len(wished):
+            raise OptionError(f"input {value.name!r} has the shape {list(declared)}, which is not {len(wished)} dims")
+        shape: list[Dim] = []
+        for axis, (size, wish) in enumerate(zip(declared, wished, strict=True)):
+            if isinstance(size, int) and wish not in (size, None):
+                raise OptionError(f"dim {axis} of input {value.name!r} is fixed at {size}, so it can't be {wish}")
+            if isinstance(wish, str):
+                shape.append(named.setdefault(wish, document.model.space.dim(wish)))
+            else:
+                shape.append(size if wish is None else wish)
+        value.shape = tuple(shape)
+        if node.default is not None and not _fits(node.default.shape, value):
+            raise OptionError(f"the default of input {value.name!r} has the shape {list(node.default.shape)}")
+        node.edited = document.model.is_edited = True
+
+
+def bind(document: Document, contents: Mapping[str, Any]) -> None:
+    nodes = {name: _input(document, name) for name in contents}
+    arrays = {node: bound_array(name, contents[name], node.output) for name, node in nodes.items()}
+    _make_constant(document, {node: ArrayTensor(array, node.output.dtype) for node, array in arrays.items()})
+
+
+def freeze_defaults(document: Document) -> None:
+    _make_constant(document, {node: node.default for node in _inputs(document) if node.default is not None})
+
+
+def keep(document: Document, names: Sequence[str]) -> None:
+    """A node is known by its own name, and by those of its outputs."""
+    nodes = [node for graph in document.model.graphs for node in graph.walk()] if names else []
+    for name in names:
+        tensor = document.dialect.tensor_name(name)
+        named = [node for node in nodes if name == node.name or any(tensor == value.name for value in node.outputs)]
+        if not named:
+            raise unknown_name("node", name, (node.label for node in nodes))
+        for node in named:
+            node.keep = True
+
+
+def bound_array(name: str, content: Any, value: Value) -> Array:
+    """What the user gave for an input, in its type and shape. Floats may round; nothing else may change."""
+    if value.dtype is None or value.dtype.kind == "handle":
+        raise OptionError(f"cannot bind {name!r}: it is not a tensor of a known type")
+    try:
+        array = _converted(_loaded(content) if isinstance(content, PathLike) else content, value.dtype)
+    except ValueError as error:
+        raise OptionError(f"cannot bind {name!r}, of type {value.dtype}: {error}") from error
+    if array.size == 1 and value.size == 1:
+        return array.reshape(value.static_shape or ())
+    if not _fits(array.shape, value):
+        raise OptionError(f"cannot bind {name!r}: its shape is {list(value.shape or ())}, not {list(array.shape)}")
+    return array
+
+
+def _loaded(file: PathLike[str]) -> Array:
+    with open(file, "rb") as stream:
+        try:
+            return np.lib.format.read_array(stream, allow_pickle=False)
+        except (ValueError, EOFError) as error:
+            raise ValueError(f"{file} is not a .npy file of plain values") from error
+
+
+def _converted(content: Any, dtype: DType) -> Array:
+    try:
+        given = np.asarray(content, object if dtype is dtypes.STRING else None)
+    except ValueError as error:
+        raise ValueError("the rows of its value differ in length") from error
+    if dtype is dtypes.STRING:
+        if not all(isinstance(item, str | bytes) for item in given.flat):
+            raise ValueError("expected text; put a number in double quotes")
+        items = [item if isinstance(item, bytes) else item.encode(errors="surrogateescape") for item in given.flat]
+        return np.array(items, object).reshape(given.shape)
+    if given.dtype.kind in "OSUMm" or (given.dtype.kind == "c" and dtype.kind != "complex"):
+        raise ValueError(f"it can't hold {content!r:.60}")
+    with np.errstate(all="ignore"):
+        array = given.astype(dtype.numpy)
+        if dtype.kind in ("float", "complex"):
+            lost = (np.isfinite(array) != np.isfinite(given)) | ((array == 0) != (given == 0))
+        else:
+            lost = array.astype(object) != given.astype(object)
+    if np.any(lost):
+        raise ValueError(f"it can't hold {given[lost].flat[0]}")
+    return array
+
+
+def _fits(shape: Sequence[int], value: Value) -> bool:
+    if value.shape is None:
+        return True
+    sizes = zip(value.shape, shape, strict=False)
+    return value.rank == len(shape) and all(size == found for size, found in sizes if isinstance(size, int))
+
+
+def _inputs(document: Document) -> Iterable[Input]:
+    return (node for node in document.model.graph.nodes if isinstance(node, Input))
+
+
+def _input(document: Document, name: str) -> Input:
+    inputs = {node.output.name or "": node for node in _inputs(document)}
+    if name == UNNAMED:
+        required = [node for node in inputs.values() if node.default is None]
+        if len(required) != 1:
+            raise OptionError(f"the model has {len(required)} inputs, so say which is meant, as in NAME=1,3")
+        return required[0]
+    if document.dialect.tensor_name(name) not in inputs:
+        raise unknown_name("input", name, inputs)
+    return inputs[document.dialect.tensor_name(name)]
+
+
+def _make_constant(document: Document, tensors: Mapping[Input, Tensor]) -> None:
+    graph = document.model.graph
+    for node, tensor in tensors.items():
+        constant = Constant(document.dialect.constant_op, [], 1, {})
         constant.name, constant.device, constant.outputs = node.name, node.device, node.outputs
-        value.producer, value.entries = constant, None
-        constant.tensor = ArrayTensor(np.asarray(content, value.dtype.numpy))
+        node.output.producer, node.output.entries = constant, None
+        constant.tensor = tensor
         graph.add(constant)
         constant.set_controls(node.controls)
         for dependent in list(node.dependents):
             dependent.set_controls(constant if control is node else control for control in dependent.controls)
         graph.remove(node)
-        graph.inputs = [kept for kept in graph.inputs if kept is not value]
         document.model.is_edited = True
-
-
-def keep(document: Document, names: Iterable[str]) -> None:
-    for name in names:
-        nodes = [node for graph in document.model.graphs for node in graph.walk()]
-        named = [node for node in nodes if name == node.name or any(name == value.name for value in node.outputs)]
-        if not named:
-            raise unknown_name("node", name, (node.label for node in nodes))
-        for node in named:
-            node.keep = True
+    graph.inputs = [value for value in graph.inputs if value.tensor is None]

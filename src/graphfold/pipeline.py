@@ -2,26 +2,66 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from graphfold import interface, passes, runtimes
+from graphfold.errors import unknown_name
 from graphfold.formats.document import Document
 from graphfold.options import Options
 from graphfold.rewrite import driver
+from graphfold.rewrite.budget import Budget
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.rule import Rule
+
+DIALECTS = ("onnx", "graphdef")
 
 
-def run(document: Document, options: Options, *, stop_after: int | None = None) -> Context:
+def run(
+    document: Document,
+    options: Options,
+    *,
+    stop_after: int | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Context:
+    rules = _chosen_rules(document.dialect.name, options)
+    interface.narrow_shapes(document, options.input_shape)
     interface.bind(document, options.bind)
+    if options.freeze_defaults:
+        interface.freeze_defaults(document)
     interface.keep(document, options.keep)
     context = Context(document.model, document.dialect)
-    context.stop_after, document.dialect.preferred_layout = stop_after, options.layout
+    context.stop_after, context.on_progress = stop_after, on_progress
     context.gates = passes.gates(document.dialect.name)
     context.evaluator = runtimes.evaluator(document)
-    rules = [
-        rule
-        for rule in passes.rules(document.dialect.name)
-        if not {rule.name, rule.group} & {*options.skip}
-        and (options.only is None or {rule.name, rule.group} & {*options.only})
-    ]
+    if (growth := options.max_growth) is not None:
+        context.budget = Budget(int(growth.nbytes + growth.share * document.model.nbytes))
+    document.dialect.preferred_layout = options.layout
     if rules:
         driver.run(context, rules)
     return context
+
+
+def all_rules(options: Options, dialects: Sequence[str] = DIALECTS) -> list[Rule]:
+    """A user's own rules come first, so that they see a node before graphfold's do."""
+    return [*(item for item in options.extensions if isinstance(item, Rule)), *passes.rules(*dialects)]
+
+
+def _chosen_rules(dialect: str, options: Options) -> list[Rule]:
+    rules = all_rules(options, [dialect])
+    skipped = _rule_names(options.skip, options)
+    only = None if options.only is None else _rule_names(options.only, options)
+    return [
+        rule
+        for rule in rules
+        if not skipped & {rule.name, rule.group} and (only is None or only & {rule.name, rule.group})
+    ]
+
+
+def _rule_names(spellings: Sequence[str], options: Options) -> set[str]:
+    """The other format's rules are known too, so that one command line serves both."""
+    names = [spelling.replace("_", "-") for spelling in spellings]
+    known = [name for rule in all_rules(options) for name in (rule.name, rule.group)] if names else []
+    for name in names:
+        if name not in known:
+            raise unknown_name("rule or pass", name, known)
+    return set(names)

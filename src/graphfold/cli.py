@@ -1,0 +1,140 @@
+"""The `graphfold` command. Exit status: 0 done, 1 the models differ, 2 anything else."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn, TextIO
+
+from graphfold import __version__
+from graphfold.errors import GraphfoldError, OptionError, unknown_name
+from graphfold.options import OPTIONS, Options, flag
+from graphfold.report.text import Style, printable
+
+_OF_WRITING = ("external_data", "verify", "verify_data", "rtol", "atol")
+_OF_VERIFYING = ("outputs", "bind", "input_shape", "input_layout", "output_layout", "verify_data", "rtol", "atol")
+_COMMANDS = {
+    "optimize": ("write a simpler model that computes the same", ("IN", "OUT"), list(OPTIONS)),
+    "inspect": (
+        "describe a model, and what optimizing it would gain",
+        ("MODEL",),
+        [keyword for keyword in OPTIONS if keyword not in _OF_WRITING],
+    ),
+    "verify": ("run two models and compare their results", ("A", "B"), _OF_VERIFYING),
+    "rules": ("list every rule, by pass", (), ["extensions"]),
+}
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run one command. Whatever goes wrong is told in one line."""
+    try:
+        given = _parse(arguments)
+        options = Options(**{keyword: setting for keyword, setting in vars(given).items() if keyword in OPTIONS})
+        return _execute(given, options)
+    except SystemExit:  # After --help or --version.
+        _say("", sys.stdout, end="")
+        return 0
+    except GraphfoldError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+    except MemoryError:
+        problem = "out of memory"
+    except Exception as error:
+        problem = f"internal error, which --verbose traces: {error!r}"
+        if {"-v", "--verbose"} & {*arguments}:
+            sys.excepthook(type(error), error, error.__traceback__)
+    with contextlib.suppress(OSError):
+        _say(f"graphfold: {printable(problem)}", sys.stderr)
+    return 2
+
+
+def _execute(given: argparse.Namespace, options: Options) -> int:
+    from graphfold import api, pipeline
+    from graphfold.report import progress, terminal
+
+    style = Style(sys.stdout)
+    with progress.shown(sys.stderr, enabled=not given.quiet) as bar:
+        if given.command == "optimize":
+            report = api.transform(given.IN, given.OUT, options, bar)
+            text = "" if given.quiet else terminal.summary(report, style, verbose=given.verbose)
+        elif given.command == "inspect":
+            text = terminal.description(api.transform(given.MODEL, None, options, bar), style, verbose=given.verbose)
+        else:
+            text = terminal.catalogue(pipeline.all_rules(options), style)
+    if not given.quiet:
+        _say(text, sys.stdout)
+    return 0
+
+
+def _say(text: str, stream: TextIO | None, end: str = "\n") -> None:
+    if isinstance(stream, io.TextIOWrapper):
+        # A reader that has seen enough, such as `head`, is no failure.
+        with contextlib.suppress(BrokenPipeError):
+            stream.reconfigure(errors="backslashreplace")
+            print(text, file=stream, end=end, flush=True)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{message} (see {self.prog} --help)")
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Only the command that is asked for gets its parser built."""
+    command, *rest = arguments or ["--help"]
+    if command in ("-h", "--help", "help", "--version"):
+        _say(f"graphfold {__version__}" if command == "--version" else _overview(), sys.stdout)
+        raise SystemExit
+    if command not in _COMMANDS:
+        if command.startswith("-") or "." in command:
+            raise OptionError(f"start with a command, as in: graphfold optimize IN OUT (or {_others('optimize')})")
+        raise unknown_name("command", command, _COMMANDS)
+    purpose, files, keywords = _COMMANDS[command]
+    parser = _Parser(prog=f"graphfold {command}", description=f"{purpose.capitalize()}.", allow_abbrev=False)
+    parser.usage = " ".join(["%(prog)s", *files, "[options]"])
+    for file in files:
+        parser.add_argument(file, help=argparse.SUPPRESS)
+    for keyword in keywords:
+        parser.add_argument(flag(keyword), **_argument(keyword))
+    parser.add_argument("-q", "--quiet", action="store_true", help="print nothing but errors")
+    parser.add_argument("-v", "--verbose", action="store_true", help="also list the rules, and what was left and why")
+    given, extra = parser.parse_known_args(rest, argparse.Namespace(command=command))
+    if extra:
+        raise _unexpected(extra, map(flag, keywords))
+    return given
+
+
+def _argument(keyword: str) -> dict[str, Any]:
+    option = OPTIONS[keyword]
+    purpose = option.purpose.replace("%", "%%")
+    if not option.metavar:
+        return {"action": "store_true", "help": purpose}
+    metavar = option.metavar if option.metavar.endswith(",...") else option.metavar.removesuffix("...")
+    return {"action": "append" if option.repeats else "store", "metavar": metavar, "help": purpose}
+
+
+def _unexpected(extra: Sequence[str], flags: Iterable[str]) -> OptionError:
+    for word in extra:
+        if word.startswith("-"):
+            return unknown_name("option", word.partition("=")[0], [*flags, "--quiet", "--verbose"])
+    return OptionError(f"one argument too many: {extra[0]!r}; an option takes one value, so repeat it for more")
+
+
+def _others(command: str) -> str:
+    return ", ".join(other for other in _COMMANDS if other != command)
+
+
+def _overview() -> str:
+    lines = [f"  {' '.join([name, *files]):18}{purpose}" for name, (purpose, files, _) in _COMMANDS.items()]
+    return "\n".join(
+        [
+            "usage: graphfold COMMAND [options]\n",
+            "Makes ONNX models and frozen TensorFlow graphs smaller and faster.\n",
+            *lines,
+            "\n`graphfold COMMAND --help` lists a command's options, and `graphfold --version` gives the version.",
+        ]
+    )

@@ -1,0 +1,84 @@
+"""What is needed to add a rule or to describe a custom op. Pass either in the option `extensions`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from graphfold.errors import OptionError
+from graphfold.ir import dtypes
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, moved, same_axes
+from graphfold.ops.builder import Builder
+from graphfold.ops.families.elementwise import Elementwise
+from graphfold.ops.families.selecting import AlongAxis
+from graphfold.ops.op import Op, PartialShape
+from graphfold.ops.params import Attr
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, Rule, graph_rule, rule
+
+__all__ = [
+    "AlongAxis",
+    "Array",
+    "Attr",
+    "AxisMap",
+    "Builder",
+    "Elementwise",
+    "Node",
+    "Op",
+    "Order",
+    "PartialShape",
+    "Replacement",
+    "Rewriter",
+    "Rule",
+    "Value",
+    "custom_op",
+    "dtypes",
+    "graph_rule",
+    "moved",
+    "rule",
+    "same_axes",
+]
+
+K = TypeVar("K", bound=type[Op])
+
+
+def custom_op(op_type: str, domain: str = "") -> Callable[[K], K]:
+    """Say which op of a model the decorated class describes. A GraphDef's ops have no domain."""
+
+    def describe(kind: K) -> K:
+        kind.described = domain, op_type  # type: ignore[attr-defined]
+        return kind
+
+    return describe
+
+
+def _gather(items: Iterable[Any]) -> tuple[Any, ...]:
+    """The rules and custom ops among the items, and in those of them that are Python files."""
+    found = []
+    for item in items:
+        if isinstance(item, str | os.PathLike):
+            found += _defined_in(os.fspath(item))
+        elif _is_extension(item):
+            found.append(item)
+        else:
+            raise ValueError(f"expected a rule, a class marked with custom_op, or a Python file, not {item!r}")
+    return tuple(dict.fromkeys(found))
+
+
+def _defined_in(file: str) -> list[Any]:
+    import runpy
+
+    try:
+        found = list(filter(_is_extension, runpy.run_path(file).values()))
+    except Exception as error:
+        raise OptionError(f"cannot load {file}: {type(error).__name__}: {error}") from error
+    if not found:
+        raise ValueError(f"{file} defines no rule and no custom op")
+    return found
+
+
+def _is_extension(item: Any) -> bool:
+    return isinstance(item, Rule) or (isinstance(item, type) and "described" in vars(item))

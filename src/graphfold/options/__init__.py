@@ -1,0 +1,94 @@
+"""The options, each defined once: `input_shape=` in the API is `--input-shape` for the command."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from graphfold.errors import OptionError, unknown_name
+from graphfold.options import forms
+
+if TYPE_CHECKING:
+    from graphfold.formats.document import Request
+
+T = TypeVar("T")
+
+
+class Option(Generic[T]):
+    """`read` takes what a caller passes or a user types. An option without a `metavar` is a switch."""
+
+    def __init__(self, read: Callable[[Any], T], default: T, metavar: str, purpose: str) -> None:
+        self.read = read
+        self.default = default
+        self.metavar = metavar
+        self.purpose = purpose
+
+    @property
+    def repeats(self) -> bool:
+        return self.metavar.endswith("...")
+
+    def __get__(self, options: Options, owner: type) -> T:
+        """Reached only for an option that was not given."""
+        return self.default
+
+
+def switch(purpose: str) -> Option[bool]:
+    return Option(forms.switch, False, "", purpose)
+
+
+def flag(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+class Options:
+    """Checked settings. What can be checked only against a model is left to `interface`."""
+
+    # The model's interface
+    outputs = Option(forms.names, (), "NAME,...", "the tensors to compute, which may be inner ones")
+    bind = Option(forms.bindings, {}, "NAME=VALUE...", "make an input constant: false, 0.5, [1,2] or a .npy file")
+    freeze_defaults = switch("make every input that has a default value constant")
+    input_shape = Option(forms.shapes, {}, "NAME=1,3,H,W...", "narrow an input's shape; dims of one name are equal")
+    input_layout = Option(forms.layouts, {}, "NAME=NHWC:NCHW...", "take an input with its axes in another order")
+    output_layout = Option(forms.layouts, {}, "NAME=NCHW:NHWC...", "give an output with its axes in another order")
+
+    # What may be rewritten
+    keep = Option(forms.names, (), "NODE,...", "leave these nodes as they are")
+    skip = Option(forms.names, (), "RULE,...", "do not apply these rules or passes")
+    only = Option[tuple[str, ...] | None](forms.names, None, "RULE,...", "apply just these rules or passes")
+    max_growth = Option(forms.growth, None, "SIZE", "how much folding may add to the file: 2MB, or 3% (the default)")
+    opset = Option[int | None](forms.opset, None, "N", "raise an ONNX model's opset, so that more can be fused")
+    layout = Option(forms.layout, "NHWC", "NHWC|NCHW", "the layout that a GraphDef's ops may be changed to (NHWC)")
+    extensions = Option(forms.extensions, (), "FILE.py...", "add the rules and custom ops that this file defines")
+
+    # The result
+    external_data = switch("write an ONNX model's weights to OUT.data")
+    report = Option(forms.reports, (), "FILE.json|FILE.html...", "write an account of every change")
+    verify = switch("run both models, and write OUT only if their results are the same")
+    verify_data = Option(forms.path, None, "FILE.npz", "verify on these inputs, not on generated ones")
+    rtol = Option(forms.tolerance, None, "NUMBER", "the relative tolerance of verification (by the dtype)")
+    atol = Option(forms.tolerance, None, "NUMBER", "the absolute tolerance of verification (by the output's scale)")
+
+    def __init__(self, **given: Any) -> None:
+        """None stands for an option's default."""
+        for keyword, setting in given.items():
+            if keyword not in OPTIONS:
+                raise unknown_name("option", keyword, OPTIONS)
+            try:
+                if setting is not None:
+                    vars(self)[keyword] = OPTIONS[keyword].read(setting)
+            except (ValueError, TypeError) as error:
+                raise OptionError(f"{flag(keyword)}: {error}") from error
+
+    def replace(self, **changes: Any) -> Self:
+        changed = type(self)(**changes)
+        vars(changed).update({keyword: setting for keyword, setting in vars(self).items() if keyword not in changes})
+        return changed
+
+    @property
+    def request(self) -> Request:
+        from graphfold.formats.document import Request
+
+        return Request(self.outputs, {kind.described: kind for kind in self.extensions if isinstance(kind, type)})
+
+
+OPTIONS: Mapping[str, Option[Any]] = {name: item for name, item in vars(Options).items() if isinstance(item, Option)}

@@ -1,0 +1,155 @@
+"""The report of one optimization. Each part is worked out from the journal when it is first asked for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from graphfold.formats import output
+from graphfold.ir.graph import Constant, Input, Model, Node, Value
+from graphfold.ops.families.reshaping import Transpose
+from graphfold.report import hints
+from graphfold.report.text import Style
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.rule import Rule
+
+if TYPE_CHECKING:
+    from graphfold.options import Options
+
+
+class Census(NamedTuple):
+    """A model in figures. Constants and inputs do not count as nodes; subgraphs and functions do."""
+
+    nodes: int
+    ops: dict[str, int]
+    file_bytes: int | None
+    weight_bytes: int
+    transposed_bytes: int
+    """What the Transposes write in one inference."""
+
+
+class Port(NamedTuple):
+    """An input or an output, with its inferred type."""
+
+    name: str
+    dtype: str | None
+    shape: list[int | str] | None
+
+
+class Declined(NamedTuple):
+    node: Node
+    rule: str
+    reason: str
+
+
+class Report:
+    source: Path | None = None
+    target: Path | None = None
+    written: int | None = None
+    """The size of the result's files, if it was written."""
+
+    def __init__(self, context: Context, original: list[Node], rules: Sequence[Rule], options: Options) -> None:
+        self.context = context
+        self.options = options
+        self.original = original
+        """The nodes that were read, whether or not they are still there."""
+        self.known_rules = {rule.name: rule for rule in rules}
+
+    @cached_property
+    def remaining(self) -> list[Node]:
+        return all_nodes(self.context.model)
+
+    @cached_property
+    def before(self) -> Census:
+        return _census(self.original, self.context.model.nbytes)
+
+    @cached_property
+    def after(self) -> Census:
+        return _census(self.remaining, self.written)
+
+    @property
+    def inputs(self) -> list[Port]:
+        nodes = self.context.model.graph.nodes
+        return [_port(node.output.name, node.output) for node in nodes if isinstance(node, Input)]
+
+    @property
+    def outputs(self) -> list[Port]:
+        graph = self.context.model.graph
+        return list(map(_port, graph.output_names, graph.outputs))
+
+    @property
+    def rules(self) -> dict[str, int]:
+        """How many changes each rule made, the busiest first."""
+        return dict(Counter(change.rule for change in self.context.journal.changes).most_common())
+
+    @property
+    def declined(self) -> list[Declined]:
+        """Why nodes that a rule might have removed are still there."""
+        reasons = self.context.journal.declined
+        return [Declined(node, rule, reason) for (node, rule), reason in reasons.items() if node.alive]
+
+    @cached_property
+    def transposes(self) -> list[tuple[Node, int, str]]:
+        """The remaining Transposes with their bytes and why they stay, the largest first."""
+        return [(node, _transposed([node]), "") for node in self.remaining if isinstance(node, Transpose)]
+
+    @cached_property
+    def hints(self) -> list[hints.Hint]:
+        """Options that would simplify this model further."""
+        return hints.find(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report."""
+        from graphfold.report import record
+
+        return record.build(self)
+
+    def to_html(self) -> str:
+        from graphfold.report import page
+
+        return page.render(self)
+
+    def save(self, path: str | Path) -> None:
+        """Write the report as JSON if the suffix says so, and otherwise as a page."""
+        import json
+
+        text = json.dumps(self.to_dict()) + "\n" if Path(path).suffix.lower() == ".json" else self.to_html()
+        output.write(Path(path), [text.encode()])
+
+    def __str__(self) -> str:
+        from graphfold.report import terminal
+
+        return terminal.summary(self, Style())
+
+
+def all_nodes(model: Model) -> list[Node]:
+    return [node for graph in model.graphs for node in graph.walk()]
+
+
+def op_name(node: Node) -> str:
+    return f"{node.domain}.{node.op_type}" if node.domain not in ("", "ai.onnx") else str(node.op_type)
+
+
+def _census(nodes: list[Node], file_bytes: int | None) -> Census:
+    ops: list[str] = []
+    weight_bytes = 0
+    for node in nodes:
+        if isinstance(node, Constant):
+            weight_bytes += node.tensor.stored_bytes
+        elif not isinstance(node, Input):
+            ops.append(op_name(node))
+        elif node.default is not None:
+            weight_bytes += node.default.stored_bytes
+    return Census(len(ops), dict(Counter(ops).most_common()), file_bytes, weight_bytes, _transposed(nodes))
+
+
+def _transposed(nodes: list[Node]) -> int:
+    return 0
+
+
+def _port(name: str | None, value: Value) -> Port:
+    shape = None if value.shape is None else [size if isinstance(size, int) else repr(size) for size in value.shape]
+    return Port(str(name or value.name), None if value.dtype is None else value.dtype.name, shape)

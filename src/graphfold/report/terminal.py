@@ -1,0 +1,115 @@
+"""What the commands print."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from graphfold.ir.graph import Constant, Input, Node
+from graphfold.report.text import Style, counted, listed, percent_change, printable, size, table
+from graphfold.rewrite.rule import Rule
+
+if TYPE_CHECKING:
+    from graphfold.report.account import Port, Report
+
+_MOST_ROWS = 15
+"""A longer list is cut short unless the user asks for all of it."""
+
+
+def summary(report: Report, style: Style, *, verbose: bool = False) -> str:
+    title = " -> ".join(str(path) for path in (report.source, report.target) if path is not None)
+    head = [style("bold", printable(title))] if title else []
+    if report.context.dialect.name == "graphdef" and not report.options.outputs:
+        names = listed([port.name for port in report.outputs], _MOST_ROWS)
+        head.append(printable(f"The end nodes were taken as outputs, which --outputs overrides: {names}"))
+    return _joined([head, *_outcome(report, style, verbose)])
+
+
+def description(report: Report, style: Style, *, verbose: bool = False) -> str:
+    """The model as it was read, and then what optimizing it gives."""
+    dialect, most = report.context.dialect, None if verbose else _MOST_ROWS
+    kind = "ONNX" if dialect.name == "onnx" else "TensorFlow GraphDef"
+    opsets = {node.domain or "ai.onnx": node.version for node in report.original if node.version}
+    facts = [kind, size(report.before.file_bytes or 0), counted(report.before.nodes, "node")]
+    if dialect.name == "onnx":
+        facts += [f"opset {domain} {version}" for domain, version in ({"ai.onnx": dialect.version} | opsets).items()]
+    ops = [(op, f"{count:,}") for op, count in report.before.ops.items()]
+    return _joined(
+        [
+            [style("bold", printable(str(report.source))), printable(", ".join(facts))],
+            _section("Inputs", [_port(port) for port in report.inputs], "<<<", style, most),
+            _section("Outputs", [_port(port) for port in report.outputs], "<<<", style, most),
+            _section("Ops", ops, "<>", style),
+            _section("Weights", _weights(report.original), "<>>", style),
+            [style("bold", "Optimizing it would give")],
+            *_outcome(report, style, verbose),
+        ]
+    )
+
+
+def catalogue(rules: Sequence[Rule], style: Style) -> str:
+    passes = groupby(rules, lambda rule: rule.group)
+    return _joined([_section(name, [(r.name, r.identity) for r in members], "<<", style) for name, members in passes])
+
+
+def _outcome(report: Report, style: Style, verbose: bool) -> list[list[str]]:
+    hints = [f"  {style('cyan', printable(hint.option))}\n      {printable(hint.effect)}" for hint in report.hints]
+    parts = [_comparison(report, style, verbose)]
+    if verbose:
+        rules = [(name, f"{count:,}") for name, count in report.rules.items()]
+        declined = [(str(item.node.label), item.rule, item.reason) for item in report.declined]
+        transposes = [(str(node.label), size(nbytes), reason) for node, nbytes, reason in report.transposes]
+        parts += [
+            _section("Changes by rule", rules, "<>", style),
+            _section("Left alone", declined, "<<<", style, 100),
+            _section("Remaining Transposes", transposes, "<><", style, 100),
+        ]
+    return [*parts, [style("bold", "To go further"), *hints] if hints else []]
+
+
+def _comparison(report: Report, style: Style, verbose: bool) -> list[str]:
+    before, after = report.before, report.after
+    amounts = [("Weights", before.weight_bytes, after.weight_bytes)]
+    if before.file_bytes is not None and after.file_bytes is not None:
+        amounts = [("File size", before.file_bytes, after.file_bytes)]
+    if before.transposed_bytes or after.transposed_bytes:
+        amounts.append(("Transposed", before.transposed_bytes, after.transposed_bytes))
+    totals = [("Nodes", f"{before.nodes:,}", f"{after.nodes:,}", percent_change(before.nodes, after.nodes))]
+    totals += [(name, size(old), size(new), percent_change(old, new)) for name, old, new in amounts]
+
+    counts = [(op, before.ops.get(op, 0), after.ops.get(op, 0)) for op in before.ops | after.ops]
+    counts.sort(key=lambda row: (-abs(row[2] - row[1]), row[0]))
+    shown = counts if verbose else [row for row in counts if row[1] != row[2]][:_MOST_ROWS]
+    if rest := counts[len(shown) :] if shown else []:
+        shown.append((counted(len(rest), "other op"), sum(row[1] for row in rest), sum(row[2] for row in rest)))
+    ops = [(op, f"{old:,}", f"{new:,}", f"{new - old:+,}" if new != old else "") for op, old, new in shown]
+
+    header, *lines = table([("", "before", "after", ""), *ops, *totals], "<>>>")
+    bottom = [style("bold", line) for line in lines[len(ops) :]]
+    return [style("dim", header), *lines[: len(ops)], *([""] if ops else []), *bottom]
+
+
+def _weights(nodes: Sequence[Node]) -> list[tuple[str, str, str]]:
+    tensors = [node.tensor for node in nodes if isinstance(node, Constant)]
+    tensors += [node.default for node in nodes if isinstance(node, Input) and node.default is not None]
+    counts, nbytes = Counter(tensor.dtype.name for tensor in tensors), Counter[str]()
+    for tensor in tensors:
+        nbytes[tensor.dtype.name] += tensor.stored_bytes
+    return [(dtype, counted(counts[dtype], "tensor"), size(total)) for dtype, total in nbytes.most_common()]
+
+
+def _port(port: Port) -> tuple[str, str, str]:
+    return port.name, port.dtype or "?", "any shape" if port.shape is None else f"[{', '.join(map(str, port.shape))}]"
+
+
+def _section(
+    title: str, rows: Sequence[Sequence[str]], alignments: str, style: Style, most: int | None = None
+) -> list[str]:
+    more = [f"  and {len(rows) - most:,} more"] if most is not None and len(rows) > most else []
+    return [style("bold", title), *table(rows[:most], alignments), *more] if rows else []
+
+
+def _joined(parts: Sequence[Sequence[str]]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
