@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
@@ -23,6 +25,16 @@ class Flag(Attr[bool]):
 
     def write(self, build: Builder, node: Node, setting: Any) -> None:
         super().write(build, node, bool(setting))
+
+
+class RealAttr(Attr[float]):
+    """A float32 in the file, and never an integer."""
+
+    def __init__(self, name: str, default: float) -> None:
+        super().__init__(name, float(np.float32(default)))
+
+    def write(self, build: Builder, node: Node, setting: Any) -> None:
+        super().write(build, node, float(np.float32(setting)))
 
 
 class TypeAttr(Attr[DType | None]):
@@ -81,9 +93,9 @@ class Formatted(Spatial):
         if rank not in (4, 5) or self.output.rank != rank:
             return None
         same = span(rank)
-        last = same if self.channels_last else (0, *same[2:], 1)
+        other = (0, rank - 1, *same[1:-1]) if self.channels_last else (0, *same[2:], 1)
         inputs = [*[None] * self.data_slots.start, same]
-        return AxisMap(rank, inputs, [same], accepts=lambda order: order in (same, last))
+        return AxisMap(rank, inputs, [same], accepts=lambda order: order in (same, other))
 
     def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
         if order == span(len(order)):

@@ -14,10 +14,10 @@ from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, same_axes, span, without
-from graphfold.ops.families import casts
+from graphfold.ops.families import casts, fused
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.families.elementwise import Elementwise, Kernel, Predicate, Unary, pointwise
-from graphfold.ops.graphdef.base import Respelled, TypeAttr, Varying, clone_with
+from graphfold.ops.graphdef.base import RealAttr, Respelled, TypeAttr, Varying, clone_with
 from graphfold.ops.graphdef.long_tail import Pure, SameShape
 from graphfold.ops.op import Op, PartialShape, TensorType, agreed
 
@@ -182,13 +182,12 @@ class Select(Op):
         return AxisMap(rank, [span(rank) if own else None, span(rank), span(rank)], [span(rank)])
 
 
-class Relu6(family.Clip):
-    @property
-    def limits(self) -> tuple[float, float]:
-        return 0, 6
+class ClipByValue(Varying, fused.Clamp):
+    @classmethod
+    def build(cls, build: Builder, x: Value, low: float, high: float) -> Value:
+        assert x.dtype is not None
+        return build.make(ClipByValue, x, build.scalar(low, x.dtype), build.scalar(high, x.dtype))
 
-
-class ClipByValue(Varying, family.Clip):
     def variant(self) -> type[Op] | None:
         return None if self.inputs[1].rank == self.inputs[2].rank == 0 else SameShape
 
@@ -198,10 +197,11 @@ class ClipByValue(Varying, family.Clip):
         return (low, high) if isinstance(low, int | float) and isinstance(high, int | float) and low <= high else None
 
 
-class LeakyRelu(Unary):
+class LeakyRelu(fused.LeakyRelu):
+    alpha = RealAttr("alpha", 0.2)
+
     def evaluate(self, *data: Array) -> Array | None:
-        alpha = self.attrs.get("alpha", np.float32(0.2))
-        return self.apply(lambda x: np.where(x > 0, x, x * x.dtype.type(alpha)), data)
+        return self.apply(lambda x: np.where(x > 0, x, x * x.dtype.type(self.alpha)), data)
 
 
 class _Retyped(Elementwise):
@@ -221,8 +221,8 @@ def _unary(kernel: Kernel) -> type[Elementwise]:
     return pointwise(_real(kernel), Unary)
 
 
-def _in_double(kernel: Kernel) -> type[Elementwise]:
-    return _unary(lambda x: kernel(x.astype(np.float64)))
+def _in_double(kernel: Kernel, kind: type[Unary] = Unary) -> type[Elementwise]:
+    return pointwise(lambda x: kernel(x.astype(np.float64)), kind)
 
 
 def _truncate_divide(a: Array, b: Array) -> Any:
@@ -257,7 +257,7 @@ TABLE: dict[str, type[Node]] = {
     "Mod": family.TruncateMod,
     "DivNoNan": pointwise(_real(lambda a, b: np.where(b == 0, 0, a / b))),
     "MulNoNan": pointwise(_real(lambda a, b: np.where(b == 0, 0, a * b))),
-    "SquaredDifference": pointwise(_real(lambda a, b: np.square(a - b))),
+    "SquaredDifference": fused.SquaredDifference,
     "Pow": family.Pow,
     "Minimum": family.Minimum,
     "Maximum": family.Maximum,
@@ -281,7 +281,7 @@ TABLE: dict[str, type[Node]] = {
     "Sign": _unary(np.sign),
     "Conj": pointwise(np.conj, Unary),
     "Expm1": _unary(np.expm1),
-    "Log": _unary(np.log),
+    "Log": fused.Log,
     "Log1p": _unary(np.log1p),
     "Sin": _unary(np.sin),
     "Cos": _unary(np.cos),
@@ -298,14 +298,14 @@ TABLE: dict[str, type[Node]] = {
     # Activations
     "Relu": family.Relu,
     "ClipByValue": ClipByValue,
-    "Relu6": Relu6,
+    "Relu6": fused.Relu6,
     "LeakyRelu": LeakyRelu,
     "Tanh": family.Tanh,
     "Sigmoid": family.Sigmoid,
     "Elu": _in_double(lambda x: np.where(x < 0, np.expm1(x), x)),
     "Selu": _in_double(_selu),
-    "Softplus": _in_double(lambda x: np.logaddexp(x, 0)),
-    "Softsign": _in_double(lambda x: x / (1 + np.abs(x))),
+    "Softplus": _in_double(lambda x: np.logaddexp(x, 0), fused.Softplus),
+    "Softsign": _in_double(lambda x: x / (1 + np.abs(x)), fused.Softsign),
     # Comparison and logic
     "Equal": Equal,
     "NotEqual": NotEqual,

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.families import resizing
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.graphdef.base import Formatted, sizes, stated_shape
+from graphfold.ops.graphdef.base import Formatted, Varying, sizes, stated_shape
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape
-from graphfold.ops.params import IntsOperand
+from graphfold.ops.params import Attr, IntsOperand
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
-class Resize(Pure):
+class Resize(Pure, resizing.Resize):
+    @property
+    def interpolates(self) -> bool:
+        return self.op_type != "ResizeNearestNeighbor"
+
     def infer_shapes(self) -> Sequence[PartialShape]:
         batch, _, _, channels = sizes(self.x, 4)
         return [(batch, *(stated_shape(self.inputs[1]) or (None, None)), channels)]
@@ -32,37 +41,24 @@ class CropAndResize(Pure):
         return [(sizes(self.inputs[1], 2)[0], *crop, sizes(self.x, 4)[3])]
 
 
-class _Blocks(Formatted):
-    def resized(self, size: Dim, block: int) -> Dim:
-        raise NotImplementedError
+class _BlockShuffle(Varying, Formatted, resizing.BlockShuffle):
+    block = Attr("block_size", 0)
 
-    def regrouped(self, channels: Dim, area: int) -> Dim:
-        raise NotImplementedError
+    @classmethod
+    def build(cls, build: Builder, x: Value, block: int, *, channels_last: bool, blocks_first: bool) -> Value | None:
+        runs = channels_last and blocks_first and block > 1 and build.supports(cls, x.dtype)
+        return build.make(cls, x, block=block) if runs else None
 
-    def infer_shape(self) -> PartialShape:
-        shape, block = self.x.shape, self.attrs["block_size"]
-        if self.attrs.get("data_format") == "NCHW_VECT_C":
-            return None
-        if shape is None:
-            return [None] * 4
-        channels = self.regrouped(shape[-1 if self.channels_last else 1], block * block)
-        return self.image_shape(channels, [self.resized(size, block) for size in self.spatial_sizes(self.x) or ()])
+    def variant(self) -> type[Op] | None:
+        return Pure if self.attrs.get("data_format") == "NCHW_VECT_C" else None
 
 
-class DepthToSpace(_Blocks):
-    def resized(self, size: Dim, block: int) -> Dim:
-        return size * block
-
-    def regrouped(self, channels: Dim, area: int) -> Dim:
-        return dims.floor_div(channels, area)
+class DepthToSpace(_BlockShuffle, resizing.DepthToSpace):
+    pass
 
 
-class SpaceToDepth(_Blocks):
-    def resized(self, size: Dim, block: int) -> Dim:
-        return dims.floor_div(size, block)
-
-    def regrouped(self, channels: Dim, area: int) -> Dim:
-        return channels * area
+class SpaceToDepth(_BlockShuffle, resizing.SpaceToDepth):
+    pass
 
 
 class _BatchBlocks(Op):

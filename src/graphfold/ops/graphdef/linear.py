@@ -15,10 +15,9 @@ from graphfold.ops.axes import AxisMap, Order
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.graphdef.base import Formatted, Varying, clone_with, stated_shape
+from graphfold.ops.graphdef.base import Formatted, RealAttr, Varying, clone_with, stated_shape
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape, TensorType, vector_length
-from graphfold.ops.params import Attr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -51,6 +50,35 @@ class _Windowed(Formatted, linear.Windowed):
         return max(count, 0) if isinstance(count, int) else as_size(count)  # A window that does not fit gives none.
 
 
+class _Padding(_Windowed):
+    """An op that can pad its input by stated amounts."""
+
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+        attrs = {name: setting for name, setting in self.attrs.items() if name != "explicit_paddings"}
+        if list(padding) == self._same_padding(x):
+            attrs["padding"] = "SAME"
+        elif not any(map(any, padding)):
+            attrs["padding"] = "VALID"
+        elif "explicit_paddings" in self.attrs:  # So the graph is for a TensorFlow that has them.
+            pairs = [(0, 0), *padding, (0, 0)] if self.channels_last else [(0, 0), (0, 0), *padding]
+            attrs.update(padding="EXPLICIT", explicit_paddings=tuple(amount for pair in pairs for amount in pair))
+        else:
+            return None
+        return clone_with(build, self, [x, *self.inputs[1:]], attrs).output
+
+    def _same_padding(self, x: Value) -> list[tuple[int, int]] | None:
+        sliding, sizes = self.sliding, self.spatial_sizes(x)
+        if sliding is None or sizes is None:
+            return None
+        pairs = []
+        for axis, size in zip(sliding, sizes, strict=True):
+            total = (dims.ceil_div(size, axis.stride) - 1) * axis.stride + axis.extent - size
+            if not isinstance(total, int):
+                return None
+            pairs.append((max(total, 0) // 2, max(total + 1, 0) // 2))
+        return pairs
+
+
 class _Convolution(_Windowed, linear.Convolution):
     @property
     def kernel(self) -> Sequence[Dim] | None:
@@ -58,7 +86,7 @@ class _Convolution(_Windowed, linear.Convolution):
         return None if shape is None else shape[:-2]
 
 
-class Conv(_Convolution, linear.Conv):
+class Conv(_Padding, _Convolution, linear.Conv):
     """Filters end in (input channels of one group, output channels)."""
 
     @property
@@ -74,31 +102,6 @@ class Conv(_Convolution, linear.Conv):
             return None
         groups = factors.reshape(-1, shape[-2]).T
         return groups if groups.shape[1] == 1 else np.repeat(groups, shape[-1] // groups.shape[1], axis=1)
-
-    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
-        attrs = {name: setting for name, setting in self.attrs.items() if name != "explicit_paddings"}
-        if list(padding) == self._same_padding(x):
-            attrs["padding"] = "SAME"
-        elif not any(map(any, padding)):
-            attrs["padding"] = "VALID"
-        elif "explicit_paddings" in self.attrs:  # So the graph is for a TensorFlow that has them.
-            pairs = [(0, 0), *padding, (0, 0)] if self.channels_last else [(0, 0), (0, 0), *padding]
-            attrs.update(padding="EXPLICIT", explicit_paddings=tuple(amount for pair in pairs for amount in pair))
-        else:
-            return None
-        return clone_with(build, self, [x, self.weights], attrs).output
-
-    def _same_padding(self, x: Value) -> list[tuple[int, int]] | None:
-        sliding, sizes = self.sliding, self.spatial_sizes(x)
-        if sliding is None or sizes is None:
-            return None
-        pairs = []
-        for axis, size in zip(sliding, sizes, strict=True):
-            total = (dims.ceil_div(size, axis.stride) - 1) * axis.stride + axis.extent - size
-            if not isinstance(total, int):
-                return None
-            pairs.append((max(total, 0) // 2, max(total + 1, 0) // 2))
-        return pairs
 
 
 class DepthwiseConv(Conv):
@@ -163,8 +166,22 @@ class Pool(Varying, _Windowed, linear.Pool):
         return Pure if spans_channels or self.attrs.get("data_format") == "NCHW_VECT_C" else None
 
 
+class AvgPool(Pool, linear.AveragePool):
+    pass
+
+
+class MaxPool(_Padding, Pool, linear.MaxPool):
+    @property
+    def padding_fill(self) -> float:
+        return -np.inf
+
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+        fits = all(dims.at_least(size, max(pair) + 1) for size, pair in zip(self.kernel, padding, strict=True))
+        return super().with_padding(build, x, padding) if fits else None
+
+
 class FusedBatchNorm(Formatted, linear.BatchNorm):
-    epsilon = Attr("epsilon", float(np.float32(1e-4)))
+    epsilon = RealAttr("epsilon", 1e-4)
 
     @property
     def is_inference(self) -> bool:
@@ -181,6 +198,7 @@ TABLE: dict[str, type[Node]] = {
     "DepthwiseConv2dNative": DepthwiseConv,
     "Conv2DBackpropInput": ConvTranspose,
     "Conv3DBackpropInputV2": ConvTranspose,
-    **dict.fromkeys("AvgPool AvgPool3D MaxPool MaxPool3D".split(), Pool),
+    **dict.fromkeys(["AvgPool", "AvgPool3D"], AvgPool),
+    **dict.fromkeys(["MaxPool", "MaxPool3D"], MaxPool),
     **dict.fromkeys("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3".split(), FusedBatchNorm),
 }

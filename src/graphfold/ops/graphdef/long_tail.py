@@ -101,7 +101,7 @@ _OTHERS = """
     BroadcastGradientArgs CTCBeamSearchDecoder CTCGreedyDecoder CombinedNonMaxSuppression ConcatOffset
     Conv2DBackpropFilter DataFormatDimMap DataFormatVecPermute DecodeBase64 DecodeBmp DecodeGif DecodeImage DecodeJpeg
     DecodePng DecodeRaw DecodeWav DenseBincount DepthwiseConv2dNativeBackpropInput Diag DiagPart Dilation2D
-    DynamicPartition DynamicStitch EditDistance Einsum EncodeBase64 ExtractImagePatches ExtractVolumePatches
+    DynamicPartition DynamicStitch EditDistance EncodeBase64 ExtractImagePatches ExtractVolumePatches
     FusedPadConv2D FusedResizeAndPadConv2D GRUBlockCell HistogramFixedWidth IRFFT IRFFT2D IRFFT3D
     ImageProjectiveTransformV2 ImageProjectiveTransformV3 InTopK InTopKV2 L2Loss LSTMBlockCell LogMatrixDeterminant
     LowerBound MatrixDeterminant MatrixDiag MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from graphfold.ir.graph import Node
 from graphfold.ops.families import matmul
 from graphfold.ops.graphdef.base import Flag, Respelled, Varying, sizes
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape
-
-if TYPE_CHECKING:
-    pass
+from graphfold.ops.params import Attr
 
 
 class MatMul(Respelled, matmul.MatMul):
@@ -46,7 +42,12 @@ class BatchMatMul(Varying, Respelled, matmul.MatMul):
             self.op_type = "BatchMatMulV2"
 
 
+class Einsum(matmul.Einsum):
+    equation = Attr("equation", "")
+
+
 TABLE: dict[str, type[Node]] = {
     "MatMul": MatMul,
+    "Einsum": Einsum,
     **dict.fromkeys(["BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"], BatchMatMul),
 }

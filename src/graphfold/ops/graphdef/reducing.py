@@ -11,6 +11,7 @@ from graphfold.ir import dtypes
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order
+from graphfold.ops.families import fused
 from graphfold.ops.families import reducing as family
 from graphfold.ops.families.selecting import AlongAxis
 from graphfold.ops.graphdef.base import Flag, OneAxis, stated_size
@@ -85,7 +86,7 @@ class AlongLastAxis(AlongAxis):
         return build.clone(self, inputs).outputs
 
 
-class LogSoftmax(AlongLastAxis):
+class LogSoftmax(AlongLastAxis, fused.LogSoftmax):
     def evaluate(self, *data: Array) -> Array | None:
         logarithms = _log_softmax(data[0])
         return None if logarithms is None else logarithms.astype(data[0].dtype)

@@ -12,7 +12,7 @@ from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, moved, span, without
-from graphfold.ops.families import selecting
+from graphfold.ops.families import indexing, selecting
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.graphdef.base import Respelled, Varying, stated_shape, stated_size
@@ -45,7 +45,7 @@ class SplitV(selecting.Split):
     axis = IntOperand(2)
 
     def part_sizes(self, size: Dim) -> Sequence[Dim | None]:
-        given = self.inputs[1].entries or [None] * len(self.outputs)
+        given: Sequence[Dim | None] = self.inputs[1].entries or [None] * len(self.outputs)
         parts = [part if part is not None and dims.at_least(part, 0) else None for part in given]
         if -1 in given and parts.count(None) == 1:
             parts[given.index(-1)] = as_size(size - sum(part for part in parts if part is not None))
@@ -106,22 +106,6 @@ class BatchGather(Op):
         return (*shape[:axis], *picked[self.attrs["batch_dims"] :], *shape[axis + 1 :])
 
 
-class GatherNd(Op):
-    data_slots = slice(0, 2)
-
-    def infer_shape(self) -> PartialShape:
-        shape, picked = self.x.shape, self.inputs[1].shape
-        if shape is None or picked is None or not isinstance(picked[-1], int):
-            return None
-        return (*picked[:-1], *shape[picked[-1] :])
-
-    def evaluate(self, *data: Array) -> Array | None:
-        x, indices = data
-        if not indices.size or (indices < 0).any():
-            return None
-        return x[(*np.moveaxis(indices, -1, 0), ...)]
-
-
 class ScatterNd(Op):
     def infer_dtype(self) -> DType | None:
         return self.inputs[1].dtype
@@ -180,7 +164,7 @@ class OneHot(Op):
 
     def evaluate(self, *data: Array) -> Array:
         indices, depth, on, off = data
-        return np.where(np.moveaxis(indices[..., None] == np.arange(depth), -1, self.axis), on, off)
+        return np.where(np.moveaxis(indices[..., None] == np.arange(int(depth)), -1, self.axis), on, off)
 
     def axis_map(self) -> AxisMap | None:
         rank = self.output.rank
@@ -202,7 +186,7 @@ TABLE: dict[str, type[Node]] = {
     "Unpack": Unpack,
     "GatherV2": Gather,
     "Gather": Gather,
-    "GatherNd": GatherNd,
+    "GatherNd": indexing.GatherND,
     "ScatterNd": ScatterNd,
     "BroadcastTo": BroadcastTo,
     "Tile": selecting.Tile,

@@ -99,13 +99,13 @@ class StridedSlice(slicing.Slice):
     def _subscript_at(self, slot: int) -> Subscript:
         if self.new_axis_mask >> slot & 1:
             return Subscript("new", slot=slot)
-        start, stop, step = (value.entries and value.entries[slot] for value in self.inputs[1:4])
+        start, stop, step = (None if value.entries is None else value.entries[slot] for value in self.inputs[1:4])
         if self.shrink_axis_mask >> slot & 1:
             return Subscript("index", None if start is None else Cut(start), slot)
         from_start, to_end = self.begin_mask >> slot & 1, self.end_mask >> slot & 1
         if not isinstance(step, int) or (start is None and not from_start) or (stop is None and not to_end):
             return Subscript("cut", None, slot)
-        return Subscript("cut", Cut(None if from_start else start, None if to_end else stop, step), slot)  # type: ignore[arg-type]
+        return Subscript("cut", Cut(None if from_start else start, None if to_end else stop, step), slot)
 
     @property
     def cuts(self) -> Mapping[int, Cut | None] | None:

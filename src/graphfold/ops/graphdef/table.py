@@ -31,14 +31,18 @@ _KERNELS = {
     op_type: types
     for types, op_types in {
         (*_MOVABLE, dtypes.COMPLEX64, dtypes.COMPLEX128, dtypes.STRING): """
-            ConcatV2 ExpandDims Fill GatherV2 Identity Pack Reshape Shape Size SplitV Squeeze StridedSlice Transpose Unpack
+            ConcatV2 ExpandDims Fill GatherV2 Identity Pack Reshape Shape Size SplitV Squeeze StridedSlice
+            Transpose Unpack
         """,
         _MOVABLE: "Bitcast Cast",
         _NUMBERS: """
             Abs Add BiasAdd Equal FloorDiv Greater GreaterEqual Less LessEqual Max Maximum Mean Min Minimum Mul Neg
             NotEqual Pad Prod RealDiv Square Sub Sum Tile
         """,
-        _FLOATS: "Erf Exp MatMul Reciprocal Relu Relu6 Rsqrt Sigmoid Softmax Sqrt Tanh",
+        _FLOATS: """
+            ClipByValue Erf Exp LeakyRelu Log LogSoftmax MatMul Reciprocal Relu Relu6 Rsqrt Sigmoid Softmax Softplus
+            Softsign Sqrt SquaredDifference Tanh
+        """,
         (dtypes.FLOAT32,): "DepthToSpace SpaceToDepth",
         (dtypes.BOOL,): "LogicalAnd LogicalNot LogicalOr",
     }.items()
