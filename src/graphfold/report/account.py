@@ -12,7 +12,7 @@ from graphfold.formats import output
 from graphfold.ir.graph import Constant, Input, Model, Node, Value
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.report import hints
-from graphfold.report.text import Style
+from graphfold.report.text import Style, percent_change, size
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rule import Rule
 
@@ -50,6 +50,8 @@ class Report:
     target: Path | None = None
     written: int | None = None
     """The size of the result's files, if it was written."""
+    verdict: Any = None
+    """The outcome of `verify=True`."""
 
     def __init__(self, context: Context, original: list[Node], rules: Sequence[Rule], options: Options) -> None:
         self.context = context
@@ -69,6 +71,18 @@ class Report:
     @cached_property
     def after(self) -> Census:
         return _census(self.remaining, self.written)
+
+    @property
+    def totals(self) -> list[tuple[str, str, str, str]]:
+        """The headline figures as they are shown: what is measured, before, after, and the change."""
+        before, after = self.before, self.after
+        amounts = [("Weights", before.weight_bytes, after.weight_bytes)]
+        if before.file_bytes is not None and after.file_bytes is not None:
+            amounts = [("File size", before.file_bytes, after.file_bytes)]
+        if before.transposed_bytes or after.transposed_bytes:
+            amounts.append(("Transposed", before.transposed_bytes, after.transposed_bytes))
+        nodes = "Nodes", f"{before.nodes:,}", f"{after.nodes:,}", percent_change(before.nodes, after.nodes)
+        return [nodes, *((name, size(old), size(new), percent_change(old, new)) for name, old, new in amounts)]
 
     @property
     def inputs(self) -> list[Port]:

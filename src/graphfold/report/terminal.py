@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from graphfold.ir.graph import Constant, Input, Node
-from graphfold.report.text import Style, counted, listed, percent_change, printable, size, table
+from graphfold.report.text import Style, counted, listed, printable, size, table
 from graphfold.rewrite.rule import Rule
 
 if TYPE_CHECKING:
@@ -71,14 +71,6 @@ def _outcome(report: Report, style: Style, verbose: bool) -> list[list[str]]:
 
 def _comparison(report: Report, style: Style, verbose: bool) -> list[str]:
     before, after = report.before, report.after
-    amounts = [("Weights", before.weight_bytes, after.weight_bytes)]
-    if before.file_bytes is not None and after.file_bytes is not None:
-        amounts = [("File size", before.file_bytes, after.file_bytes)]
-    if before.transposed_bytes or after.transposed_bytes:
-        amounts.append(("Transposed", before.transposed_bytes, after.transposed_bytes))
-    totals = [("Nodes", f"{before.nodes:,}", f"{after.nodes:,}", percent_change(before.nodes, after.nodes))]
-    totals += [(name, size(old), size(new), percent_change(old, new)) for name, old, new in amounts]
-
     counts = [(op, before.ops.get(op, 0), after.ops.get(op, 0)) for op in before.ops | after.ops]
     counts.sort(key=lambda row: (-abs(row[2] - row[1]), row[0]))
     shown = counts if verbose else [row for row in counts if row[1] != row[2]][:_MOST_ROWS]
@@ -86,7 +78,7 @@ def _comparison(report: Report, style: Style, verbose: bool) -> list[str]:
         shown.append((counted(len(rest), "other op"), sum(row[1] for row in rest), sum(row[2] for row in rest)))
     ops = [(op, f"{old:,}", f"{new:,}", f"{new - old:+,}" if new != old else "") for op, old, new in shown]
 
-    header, *lines = table([("", "before", "after", ""), *ops, *totals], "<>>>")
+    header, *lines = table([("", "before", "after", ""), *ops, *report.totals], "<>>>")
     bottom = [style("bold", line) for line in lines[len(ops) :]]
     return [style("dim", header), *lines[: len(ops)], *([""] if ops else []), *bottom]
 

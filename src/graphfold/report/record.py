@@ -1,0 +1,72 @@
+"""The JSON report, whose layout `docs/reports.md` describes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphfold import __version__
+from graphfold.ir.graph import Node
+from graphfold.report import lineage
+from graphfold.report.account import Report, op_name
+
+LAYOUT_VERSION = 1
+"""It rises when a field goes or changes its meaning, and not when one is added."""
+
+
+def build(report: Report) -> dict[str, Any]:
+    ids = {node: index for index, node in enumerate(report.original)}
+
+    def id_of(node: Node) -> int:
+        return ids.setdefault(node, len(ids))
+
+    changes = [
+        {"rule": change.rule, "removed": list(map(id_of, change.removed)), "added": list(map(id_of, change.added))}
+        | ({} if change.site is change.site.graph.sink else {"at": id_of(change.site)})
+        for change in report.context.journal.changes
+    ]
+    declined = [{"node": id_of(node), "rule": rule, "reason": reason} for node, rule, reason in report.declined]
+    transposes = [{"node": id_of(node), "bytes": size, "reason": reason} for node, size, reason in report.transposes]
+    return {
+        "version": LAYOUT_VERSION,
+        "graphfold": __version__,
+        "format": report.context.dialect.name,
+        "source": report.source and str(report.source),
+        "target": report.target and str(report.target),
+        "before": report.before._asdict(),
+        "after": report.after._asdict(),
+        "inputs": [port._asdict() for port in report.inputs],
+        "outputs": [port._asdict() for port in report.outputs],
+        "verification": report.verdict and report.verdict._asdict(),
+        "hints": [hint._asdict() for hint in report.hints],
+        "rules": [_rule(report, name, count) for name, count in report.rules.items()],
+        "changes": changes,
+        "declined": declined,
+        "transposes": transposes,
+        "nodes": _nodes(report, ids),
+    }
+
+
+def _rule(report: Report, name: str, changes: int) -> dict[str, Any]:
+    """Not every change is a rule's: dead code goes by itself, and options make changes too."""
+    rule = report.known_rules.get(name)
+    return {"name": name, "pass": rule and rule.group, "identity": rule and rule.identity, "changes": changes}
+
+
+def _nodes(report: Report, ids: dict[Node, int]) -> list[dict[str, Any]]:
+    origins = lineage.origins(report.context.journal.changes)
+    remaining = dict.fromkeys(report.remaining)
+    originals = len(report.original)
+    entries = []
+    for index, node in enumerate(ids | remaining):
+        entry: dict[str, Any] = {"name": str(node.label), "op": op_name(node)}
+        if names := [str(value.name) for value in node.outputs if value.name and value.name != node.label]:
+            entry["outputs"] = names
+        if index < originals:
+            entry["fate"] = "kept" if node in remaining else "removed"
+        elif node in remaining:
+            entry["fate"] = "new"
+            entry["origins"] = [ids[origin] for origin in origins.get(node, ()) if ids.get(origin, index) < originals]
+        else:
+            entry["fate"] = "interim"
+        entries.append(entry)
+    return entries
