@@ -1,0 +1,85 @@
+"""Frozen TensorFlow graphs, binary or as text. TensorFlow itself is not needed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import EncodeError
+
+from graphfold.errors import ModelError
+from graphfold.formats import output
+from graphfold.formats.document import Document, Request
+from graphfold.formats.graphdef.reader import Reader
+from graphfold.formats.graphdef.schema import PAYLOAD_FIELDS, GraphDef
+from graphfold.formats.graphdef.writer import Writer
+from graphfold.formats.payloads import MAX_MESSAGE_BYTES, Payloads, Piece, joined, length
+from graphfold.formats.stores import FileStore, MemoryStore, Source
+from graphfold.ir.graph import Node
+
+TEXT_SUFFIX = ".pbtxt"
+
+
+class GraphDefDocument(Document):
+    def __init__(self, source: Source, request: Request) -> None:
+        self.payloads = Payloads(PAYLOAD_FIELDS)
+        reader = Reader(self.payloads.parse(GraphDef, source), self.payloads, request)
+        self.model, self.dialect = reader.read(), reader.dialect
+        self.model.nbytes = source.size
+
+    def save(self, target: Path, *, external_data: bool = False) -> int:
+        pieces = self._pieces()
+        if length(pieces) > MAX_MESSAGE_BYTES:
+            raise ModelError("the result would be over 2 GB, which a GraphDef can't hold")
+        if target.suffix.lower() == TEXT_SUFFIX:
+            from google.protobuf import text_format
+
+            pieces = [text_format.MessageToBytes(GraphDef.FromString(joined(pieces)))]
+        output.write(target, pieces)
+        return length(pieces)
+
+    def to_bytes(self) -> bytes:
+        return joined(self._pieces())
+
+    def extract(self, nodes: Sequence[Node]) -> tuple[bytes, list[list[str]]]:
+        """A serialized graph of just these nodes and their constant inputs, and the names of each one's outputs."""
+        proto, names = Writer(self.payloads).write_alone(nodes, self.model)
+        return joined(self.payloads.serialize(proto)), names
+
+    def _pieces(self) -> list[Piece]:
+        return self.payloads.serialize(Writer(self.payloads).write(self.model))
+
+
+def load(path: Path, request: Request) -> Document:
+    if path.suffix.lower() == TEXT_SUFFIX:
+        return GraphDefDocument(MemoryStore(_parse_text(path.read_text("utf-8-sig"))), request)
+    return GraphDefDocument(FileStore(path), request)
+
+
+def from_message(message: Any, request: Request) -> Document:
+    try:
+        return GraphDefDocument(MemoryStore(message.SerializeToString()), request)
+    except EncodeError as error:
+        raise ModelError("a GraphDef can't hold more than 2 GB") from error
+
+
+def not_frozen(kind: str) -> str:
+    """What to tell someone who has a SavedModel or a checkpoint."""
+    if kind == "SavedModel":
+        how = "pass a signature to convert_variables_to_constants_v2"
+    else:
+        how = "restore it and call tf.compat.v1.graph_util.convert_variables_to_constants"
+    return f"it is a {kind}, not a frozen graph; to freeze it, {how} (docs/graphdef.md has the recipe)"
+
+
+def _parse_text(text: str) -> bytes:
+    from google.protobuf import text_format
+
+    try:
+        data: bytes = text_format.Parse(text, GraphDef()).SerializeToString()
+    except (text_format.ParseError, RecursionError) as error:
+        if "meta_info_def" in text:
+            raise ModelError(not_frozen("SavedModel" if "meta_graphs" in text else "checkpoint")) from error
+        raise ModelError(f"it is not a GraphDef in text form: {' '.join(str(error).split())[:200]}") from error
+    return data

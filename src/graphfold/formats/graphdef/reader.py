@@ -1,0 +1,262 @@
+"""A parsed GraphDef to the IR.
+
+A value is named as TensorFlow names it, without `:0`. Of the file's annotations, only the shapes of
+the placeholders are taken as facts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from graphfold.errors import ModelError, OptionError, unknown_name
+from graphfold.formats.document import Request
+from graphfold.formats.graphdef import attributes
+from graphfold.formats.graphdef.schema import Proto
+from graphfold.formats.payloads import Payloads
+from graphfold.ir import order
+from graphfold.ir.dims import Space
+from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.graphdef import functional, signatures
+from graphfold.ops.graphdef.dialect import GraphDefDialect
+from graphfold.ops.graphdef.flow import Flow, Switch, has_effect
+from graphfold.ops.graphdef.types import DTYPES, ShapeAttr, Undecoded
+from graphfold.ops.inference import MAX_RANK
+
+KEEP_MARK = "_grappler_do_not_remove"
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+MAX_OUTPUTS = 1 << 17
+LAST_PRODUCER_WITHOUT_SCALARS = 21
+"""Up to this version, a Placeholder whose shape has no dimensions takes any shape."""
+
+_COUNTS = ("N", "num", "num_split", "num_outs", "num_partitions")
+Scope = dict[str, Node]
+
+
+class _UnreadableError(ModelError):
+    """A function names an output of an op whose definition is not known."""
+
+
+class Reader:
+    def __init__(self, proto: Proto, payloads: Payloads, request: Request) -> None:
+        self.proto = proto
+        self.payloads = payloads
+        self.request = request
+        self.dialect = GraphDefDialect(proto.versions.producer)
+        self.dialect.custom.update(request.custom_ops)
+        self.model = Model(Graph(), Space())
+        self.model.source = proto
+
+    def read(self) -> Model:
+        model, library = self.model, self.proto.library
+        if not self.proto.node:
+            raise ModelError("it holds no nodes")
+        for function in library.function:
+            graph = model.functions[function.signature.name] = Graph(function.signature.name)
+            graph.source = function
+        for graph in list(model.functions.values()):
+            self._function(graph, graph.source)
+        for entry in library.gradient:
+            if entry.function_name in model.functions:
+                sink = model.functions[entry.function_name].sink
+                sink.attrs = {**sink.attrs, "gradient": Undecoded(b"", [entry.gradient_func])}
+        self._main(model.graph)
+        functional.link(model)
+        return model
+
+    def _main(self, graph: Graph) -> None:
+        scope = self._nodes(graph, self.proto.node, {})
+        if self.request.outputs:
+            self._request_outputs(graph, scope)
+        else:
+            _take_ends_as_outputs(graph)
+        graph.output_names = [value.name for value in graph.outputs]
+        needed = order.needed([graph.sink]) if self.request.outputs else graph.nodes
+        graph.inputs = [node.output for node in graph.nodes if isinstance(node, Input) and node in needed]
+
+    def _request_outputs(self, graph: Graph, scope: Scope) -> None:
+        outputs, targets = [], []
+        for name in dict.fromkeys(map(self.dialect.tensor_name, self.request.outputs)):
+            node = scope.get(name.partition(":")[0].removeprefix("^"))
+            if node is None:
+                raise unknown_name("tensor", name, scope)
+            if name[0] == "^" or (not node.outputs and ":" not in name):
+                targets.append(node)
+            elif (value := _tensor(name, scope)) is not None:
+                outputs.append(value)
+            else:
+                raise OptionError(f"there is no tensor {name!r}: that node has {len(node.outputs)} output(s)")
+        _set_outputs(graph, outputs, targets)
+
+    def _function(self, graph: Graph, proto: Proto) -> None:
+        """A function that depends on its attributes, or that can't be read, is passed on as it is."""
+        signature = proto.signature
+        try:
+            if signature.attr or not all(arg.type in DTYPES for arg in (*signature.input_arg, *signature.output_arg)):
+                raise _UnreadableError
+            self._function_body(graph, proto)
+        except _UnreadableError:
+            graph = self.model.functions[signature.name] = Graph(signature.name)
+            graph.source, graph.sink.keep = proto, True
+            settings = [node.attr[name] for node in proto.node_def for name in sorted(node.attr)]
+            names = [name for setting in settings for name in attributes.mentioned_functions(setting)]
+            graph.sink.attrs = {"calls": Undecoded(b"", [*names, *(node.op for node in proto.node_def)])}
+
+    def _function_body(self, graph: Graph, proto: Proto) -> None:
+        arguments = {}
+        for arg in proto.signature.input_arg:
+            node = arguments[arg.name] = Input("_Arg", [], 1, {})
+            node.name = node.output.name = arg.name
+            node.output.dtype = DTYPES[arg.type]
+            graph.add(node)
+            graph.inputs.append(node.output)
+        scope = self._nodes(graph, proto.node_def, arguments)
+        results = [_in_function(proto.ret.get(arg.name, ""), scope) for arg in proto.signature.output_arg]
+        targets = [scope.get(proto.control_ret[name]) for name in sorted(proto.control_ret)]
+        if None in results or None in targets:
+            raise ModelError(f"function {graph.name!r} returns something that it does not define")
+        graph.sink.set_inputs(list(filter(None, results)))
+        graph.output_names = [None] * len(results)
+        graph.sink.set_controls(filter(None, targets))
+        # TensorFlow may run a stateful node of a function even if nothing waits for it.
+        needed = order.needed([graph.sink])
+        loose = [node for node in graph.nodes if node not in needed and has_effect(node)]
+        graph.sink.set_controls([*graph.sink.controls, *loose])
+
+    def _nodes(self, graph: Graph, protos: Iterable[Proto], arguments: Scope) -> Scope:
+        """Defines every node before it links any, since they come in any order."""
+        nodes, scope = [self._node(proto) for proto in protos], dict(arguments)
+        for node in nodes:
+            if node.name and scope.setdefault(node.name, node) is not node:
+                raise ModelError(f"one graph defines node {node.name!r} twice")
+        find = _tensor if graph is self.model.graph else _in_function
+        for node in nodes:
+            controls = []
+            for name in node.source.input:
+                if name[:1] == "^":
+                    controls.append(scope.get(name[1:]) or _undefined(name, node))
+                else:
+                    node.inputs.append(find(name, scope) or _undefined(name, node))
+            graph.add(node)
+            if controls:
+                node.set_controls(controls)
+        for node in nodes:
+            _finish(node)
+        order.sort(graph)
+        return scope
+
+    def _node(self, proto: Proto) -> Node:
+        name, op_type, stored = proto.name, proto.op, proto.attr
+        attrs = {
+            key: attributes.decode(stored[key], self.payloads, name)
+            for key in sorted(stored)
+            if key not in attributes.HINTS
+        }
+        node: Node
+        if op_type == "Const" and isinstance(attrs.get("value"), Tensor):
+            node = Constant(op_type, [], 1, attrs)
+            node.tensor = attrs["value"]
+        elif op_type in PLACEHOLDERS:
+            node = self._placeholder(op_type, attrs)
+        elif op_type in self.model.functions and signatures.signature(op_type) is None:
+            results = [arg.name for arg in self.model.functions[op_type].source.signature.output_arg]
+            node = functional.direct_call(op_type, attrs, results)
+        else:
+            node = self.dialect.classify(op_type)(op_type, [], _output_count(name, op_type, attrs), attrs)
+        node.source, node.name, node.version = proto, name or None, self.dialect.version
+        if proto.device:
+            node.device = proto.device
+        if KEEP_MARK in attrs:
+            node.keep = attrs[KEEP_MARK] is not False
+        for value in node.outputs:
+            value.name = _value_name(node, value.index)
+        return node
+
+    def _placeholder(self, op_type: str, attrs: dict[str, Any]) -> Input:
+        node, declared = Input(op_type, [], 1, attrs), attrs.get("shape")
+        is_ambiguous = op_type == "Placeholder" and self.dialect.version <= LAST_PRODUCER_WITHOUT_SCALARS
+        if isinstance(declared, ShapeAttr) and len(declared) <= MAX_RANK and (declared or not is_ambiguous):
+            node.output.shape = tuple(size if size >= 0 else self.model.space.dim() for size in declared)
+        return node
+
+
+def _output_count(name: str, op_type: str, attrs: dict[str, Any]) -> int:
+    for key in _COUNTS:
+        if isinstance(attrs.get(key), int) and attrs[key] > MAX_OUTPUTS:
+            raise ModelError(f"node {name!r} has {key} = {attrs[key]:,}, and the limit is {MAX_OUTPUTS:,}")
+    count = signatures.output_count(op_type, attrs)
+    return 1 if count is None else count
+
+
+def _value_name(node: Node, index: int) -> str | None:
+    return f"{node.name}:{index}" if index else node.name
+
+
+def _tensor(name: str, scope: Scope) -> Value | None:
+    """`node` or `node:index`. An op that is not known has as many outputs as are read."""
+    node = scope.get(name)
+    if node is not None:
+        return node.outputs[0] if node.outputs else None
+    name, _, digits = name.rpartition(":")
+    node = scope.get(name)
+    if node is None or not digits.isdecimal() or len(digits) > 9 or (index := int(digits)) >= MAX_OUTPUTS:
+        return None
+    if index >= len(node.outputs) and signatures.output_count(node.op_type, node.attrs) is None:
+        node.outputs += [Value(node, more, _value_name(node, more)) for more in range(len(node.outputs), index + 1)]
+    return node.outputs[index] if index < len(node.outputs) else None
+
+
+def _in_function(name: str, scope: Scope) -> Value | None:
+    """`argument` or `node:output_name:index`, which counts within that named output."""
+    node_name, *rest = name.split(":")
+    node = scope.get(node_name)
+    if node is None:
+        return None
+    if node.op_type == "_Arg":
+        return node.output
+    flat = None
+    if len(rest) == 2 and rest[1].isdecimal():
+        flat = functional.flat_output(node, rest[0], int(rest[1][:9]))
+    if flat is None:
+        raise _UnreadableError
+    return node.outputs[flat]
+
+
+def _undefined(name: str, reader: Node) -> Any:
+    raise ModelError(f"{name!r} is read by node {reader.label!r}, but nothing defines it")
+
+
+def _finish(node: Node) -> None:
+    signatures.assign_dtypes(node)
+    if isinstance(node, Flow):
+        if len(node.inputs) < node.arity or (node.arity and not node.outputs):
+            raise ModelError(f"node {node.label!r} lacks an input or an attribute that a {node.op_type} needs")
+    elif isinstance(node, Input):
+        node.default = node.inputs[0].tensor if node.inputs else None
+    elif any(map(signatures.is_reference, node.inputs)):
+        node.__class__ = Node  # What it gives depends on when it reads the variable.
+
+
+def _take_ends_as_outputs(graph: Graph) -> None:
+    """A conditional leaves unread copies of its predicate behind, which are no results."""
+    ends = [node for node in graph.nodes if not node.is_used]
+    results = [node for node in ends if not isinstance(node, Input) and not _is_pivot(node)] or ends
+    _set_outputs(graph, [v for node in results for v in node.outputs], [node for node in results if not node.outputs])
+
+
+def _is_pivot(node: Node) -> bool:
+    if node.op_type == "Identity" and node.inputs:
+        node = node.inputs[0].producer
+    if not isinstance(node, Switch):
+        return False
+    data, predicate = node.inputs[:2]
+    return data is predicate or (predicate.producer.op_type == "Identity" and data in predicate.producer.inputs)
+
+
+def _set_outputs(graph: Graph, outputs: Sequence[Value], targets: Sequence[Node]) -> None:
+    """Targets are run by name, for their effects."""
+    graph.sink.set_inputs(outputs)
+    graph.sink.set_controls(targets)
+    for node in targets:
+        node.keep = True

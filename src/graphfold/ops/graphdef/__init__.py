@@ -1,0 +1,1 @@
+"""TensorFlow's ops, as members of the families."""

@@ -1,0 +1,27 @@
+"""The table of TensorFlow ops."""
+
+from __future__ import annotations
+
+from graphfold.ir import dtypes
+from graphfold.ir.dtypes import DType
+from graphfold.ir.graph import Constant, Node
+from graphfold.ops.dialect import Dialect
+from graphfold.ops.graphdef import flow, functional, table
+
+
+class GraphDefDialect(Dialect):
+    name = "graphdef"
+    constant_op = "Const"
+    index_dtype = dtypes.INT32
+    runs_every_node = False
+    table = {**table.TABLE, **flow.TABLE, **functional.TABLE}
+
+    def runs(self, op_type: str, dtype: DType) -> bool:
+        return op_type in flow.TABLE or table.runs(op_type, dtype)
+
+    def complete(self, node: Node) -> None:
+        if not isinstance(node, Constant):
+            table.complete(node)
+
+    def tensor_name(self, name: str) -> str:
+        return name.removesuffix(":0")
