@@ -104,7 +104,9 @@ def check(graph, *, feeds=({},), sizes=(3, 1), **options):
     graph = build(graph) if callable(graph) else graph
     outputs, bound = options.setdefault("outputs", outputs_of(graph)), options.get("bind", {})
     result = graphfold.optimize(graph, **options)
-    is_dynamic = any(dim.size < 0 for node in graph.node if "shape" in node.attr for dim in node.attr["shape"].shape.dim)
+    is_dynamic = any(
+        dim.size < 0 for node in graph.node if "shape" in node.attr for dim in node.attr["shape"].shape.dim
+    )
     sizes = sizes if is_dynamic else sizes[:1]
     full = [feed for size in sizes for given in feeds for feed in make_feeds(graph, given | bound, size)]
     left = {node.name for node in result.node if node.op.startswith("Placeholder")}
