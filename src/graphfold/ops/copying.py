@@ -40,9 +40,8 @@ class Copier:
     def _copy(self, node: Node) -> Node:
         copy = self.copies[node] = self.owner.instance(node)
         copy.inputs = self._mapped(node.inputs)
-        copy.domain, copy.version, copy.source, copy.device = node.domain, node.version, node.source, node.device
+        copy.domain, copy.version, copy.device = node.domain, node.version, node.device
         copy.name, copy.keep, copy.order = node.name and self.prefix + node.name, node.keep, self.owner.order
-        copy.edited |= node.edited
         if node.controls:
             copy.set_controls(self.copies.get(control, control) for control in node.controls)
         if isinstance(node, Constant) and isinstance(copy, Constant):

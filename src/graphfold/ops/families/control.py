@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
-from graphfold.ir.graph import Graph, Input, Node, Value
+from graphfold.ir.graph import ABSENT, Graph, Input, Node, Value
 from graphfold.ops.op import Op, PartialShape, TensorType
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
     from graphfold.ops.inference import Inference
+
+MAX_EXPANDED_SIZE = 20_000
+"""A tower of functions that each call the next one twice would otherwise be followed without end."""
 
 
 class Control(Op):
@@ -39,7 +42,9 @@ class Control(Op):
 
     def instance(self, node: Node) -> Node:
         """A copy of a node of one of the graphs, as this op runs it, with no inputs yet."""
-        return type(node)(node.op_type, [], len(node.outputs), node.attrs)
+        copy = type(node)(node.op_type, [], len(node.outputs), node.attrs)
+        copy.source, copy.edited = node.source, node.edited
+        return copy
 
 
 class Conditional(Control):
@@ -69,8 +74,8 @@ class Conditional(Control):
         holds = truth(self.condition)
         return None if holds is None else self.branches[not holds]
 
-    def swapped(self, build: Builder, condition: Value) -> Node | None:
-        """The same op on the opposite condition."""
+    def attrs_swapped(self) -> dict[str, object] | None:
+        """The attributes for the opposite condition."""
         return None
 
     def results(self, index: int) -> list[Value]:
@@ -117,6 +122,11 @@ class Loop(Control):
     """Where it starts among the body's outputs."""
 
     @property
+    def needs_state(self) -> bool:
+        """It is not valid with no state at all."""
+        return True
+
+    @property
     def body(self) -> Graph:
         return self.bodies[0]
 
@@ -159,7 +169,7 @@ class Loop(Control):
 
     def infer_inside(self, inference: Inference) -> None:
         if self.bodies:
-            from graphfold.ops.fixpoint import infer_loop  # It needs these families.
+            from graphfold.ops.trials import infer_loop  # It needs these families.
 
             infer_loop(self, inference)
 
@@ -185,6 +195,16 @@ class Loop(Control):
 class Call(Control):
     """Runs a function of the model on its inputs."""
 
+    expanded_size: ClassVar[int | None] = None
+    """How many nodes the function has once every call in it is inlined, if the format has counted them."""
+    _types: Sequence[TensorType] = ()
+    simplifies = False
+    """With these arguments, the function computes something that is known beforehand."""
+
+    @property
+    def foldable(self) -> bool:
+        return False  # It is inlined instead.
+
     @property
     def function(self) -> Graph:
         raise NotImplementedError
@@ -201,6 +221,30 @@ class Call(Control):
     @property
     def may_inline(self) -> bool:
         return True
+
+    def infer_inside(self, inference: Inference) -> None:
+        from graphfold.ops.trials import instantiate  # It needs these families.
+
+        if self.expanded_size is not None and self.expanded_size <= MAX_EXPANDED_SIZE and self.may_inline:
+            instance = instantiate(self, inference)
+            self._types = [(value.dtype, value.shape) for value in instance.outputs]
+            self.simplifies = any(map(_is_foreseen, instance.walk()))
+
+    def infer(self) -> Sequence[TensorType]:
+        return self._types
+
+
+def _is_foreseen(node: Node) -> bool:
+    if isinstance(node, Call):
+        return node.simplifies
+    if not isinstance(node, Op) or not node.foldable or node.forwarded(0) is not None:
+        return False
+    given = [value for value in node.inputs if value is not ABSENT]
+    return all(value.tensor is not None or value.ints is not None for value in given) or node.output.ints is not None
+
+
+class Recurrent(Op):
+    """A loop over time that is built into one op. Its first input has three axes."""
 
 
 def truth(condition: Value) -> bool | None:

@@ -25,10 +25,9 @@ class If(family.Conditional):
     def branches(self) -> Sequence[Graph]:
         return self.attrs["then_branch"], self.attrs["else_branch"]
 
-    def swapped(self, build: Builder, condition: Value) -> Node:
+    def attrs_swapped(self) -> dict[str, object]:
         otherwise, then = self.branches
-        self.attrs = {**self.attrs, "then_branch": then, "else_branch": otherwise}
-        return build.clone(self, [condition])
+        return {**self.attrs, "then_branch": then, "else_branch": otherwise}
 
     def infer(self) -> Sequence[TensorType]:
         if len(self.inputs) != 1 or any(b.inputs or len(b.outputs) != len(self.outputs) for b in self.branches):
@@ -41,6 +40,10 @@ class Loop(family.Loop):
 
     first_initial = first_argument = 2
     first_result = 1
+
+    @property
+    def needs_state(self) -> bool:
+        return self.version < 11
 
     @property
     def state_count(self) -> int:
@@ -100,6 +103,10 @@ class Loop(family.Loop):
 
 class Scan(family.Loop):
     """After the state come tensors of which the body gets one slice in each trip."""
+
+    @property
+    def needs_state(self) -> bool:
+        return False
 
     @property
     def state_count(self) -> int:

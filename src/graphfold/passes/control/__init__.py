@@ -1,5 +1,5 @@
 """Conditionals, loops and calls."""
 
-from graphfold.passes.control import branches, loops
+from graphfold.passes.control import branches, failing, functions, loops
 
-RULES = [*branches.RULES, *loops.RULES]
+RULES = [*branches.RULES, *failing.RULES, *loops.RULES, *functions.RULES]

@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ops.families.control import Conditional
-from graphfold.ops.families.elementwise import Not
-from graphfold.passes.control.inlining import can_inline, inline
+from graphfold.ops.families.elementwise import Clip, Not, Relu
+from graphfold.ops.families.reshaping import Transpose
+from graphfold.ops.op import Op
+from graphfold.passes.control.editing import (
+    content,
+    drop_outputs,
+    hoist,
+    is_available_outside,
+    is_movable,
+    lift,
+    operation,
+    origin,
+    rebuild,
+)
+from graphfold.passes.control.inlining import can_inline, holds_kept, inline
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -47,8 +62,107 @@ def _negates(node: Node, value: Value) -> bool:
 def negated_condition(node: Conditional, rw: Rewriter) -> Replacement:
     """If(Not(c), a, b) = If(c, b, a)."""
     negation = node.condition.producer
-    swapped = node.swapped(rw, negation.x) if isinstance(negation, Not) else None
-    return None if swapped is None else swapped.outputs
+    if isinstance(negation, Not) and (attrs := node.attrs_swapped()) is not None:
+        rebuild(rw, node, [negation.x, *node.arguments], node.outputs, attrs)
+    return None
 
 
-RULES = [decided_branch, negated_condition]
+@rule(Conditional)
+def same_in_each_branch(node: Conditional, rw: Rewriter) -> Replacement:
+    """If(c, x, x) = x, and two outputs that are the same in each branch are one."""
+    if not node.bodies:
+        return None
+    seen: dict[Hashable, Value] = {}
+    for output in node.outputs:
+        if output.uses:
+            results = node.results(output.index)
+            contents, first = tuple(map(content, results)), origin(results[0])
+            if len(set(contents)) == 1 and is_available_outside(first, node.branches[0]):
+                rw.replace(output, lift(rw, first, node))
+            elif not output.is_output:
+                rw.replace(output, seen.setdefault(contents, output))
+    return None
+
+
+@rule(Conditional)
+def unused_branch_output(node: Conditional, rw: Rewriter) -> Replacement:
+    """The branches need not compute an output that nothing reads."""
+    unused = {value.index for value in node.outputs if not value.uses}
+    if node.bodies and 0 < len(unused) < len(node.outputs) and not holds_kept(node):
+        for branch in node.bodies:
+            drop_outputs(rw, branch, unused)
+        rebuild(rw, node, node.inputs, [value for value in node.outputs if value.uses])
+    return None
+
+
+@rule(Conditional)
+def common_start(node: Conditional, rw: Rewriter) -> Replacement:
+    """What both branches compute from outer values is computed once, before them."""
+    if len(node.bodies) != 2:
+        return None
+    first, second = node.bodies
+    twins = {_work(inner): inner for inner in second.nodes if _reads_outside(inner)}
+    for inner in list(first.nodes) if twins else ():
+        if _reads_outside(inner) and (twin := twins.pop(_work(inner), None)) is not None:
+            readers = [reader for value in twin.outputs for reader in value.uses if reader.graph is second]
+            hoist(rw, inner, node)
+            rw.replace_outputs(twin, inner.outputs)
+            twins.update((_work(reader), reader) for reader in readers if _reads_outside(reader))
+    return None
+
+
+def _reads_outside(node: Node) -> bool:
+    return is_movable(node) and all(is_available_outside(value, node.graph) for value in node.inputs)
+
+
+def _work(node: Node) -> Hashable:
+    return operation(node), tuple(map(content, node.inputs))
+
+
+@rule(Conditional, late=True)
+def common_end(node: Conditional, rw: Rewriter) -> Replacement:
+    """If(c, f(a), f(b)) = f(If(c, a, b))."""
+    if len(node.bodies) != 2:
+        return None
+    for output in node.outputs:
+        a, b = node.results(output.index)
+        slot = _only_difference(a, b) if output.uses else None
+        if slot is None:
+            continue
+        last = a.producer
+        for result in (a, b):
+            rw.set_input(result.producer.graph.sink, output.index, result.producer.inputs[slot])
+        copy = rebuild(rw, node, node.inputs, [None if value is output else value for value in node.outputs])
+        inputs = [copy.outputs[output.index] if i == slot else lift(rw, x, copy) for i, x in enumerate(last.inputs)]
+        rw.replace(output, rw.clone(last, inputs).output)
+        break
+    return None
+
+
+def _only_difference(a: Value, b: Value) -> int | None:
+    """The one input in which the last nodes of two branches differ."""
+    first, second = a.producer, b.producer
+    for value in (a, b):
+        last, sink = value.producer, value.producer.graph.sink
+        if not is_movable(last) or len(last.outputs) > 1 or len(value.uses) > 1 or len(value.uses.get(sink, ())) != 1:
+            return None
+    # Where a Transpose goes is for the layout solver to say, and a runtime fuses the rest with its producer.
+    if isinstance(first, Transpose | Relu | Clip) or operation(first) != operation(second):
+        return None
+    pairs = list(zip(first.inputs, second.inputs, strict=True))
+    differing = [slot for slot, (x, y) in enumerate(pairs) if content(x) != content(y)]
+    if len(differing) != 1:
+        return None
+    x, y = pairs[differing[0]]
+    # An outer value would need a copy to be a branch's output, and unknown ranks would hide shapes.
+    are_own = x.producer.graph is first.graph and y.producer.graph is second.graph and x.tensor is y.tensor is None
+    are_alike = x.dtype is y.dtype is not None and x.rank == y.rank and _numbers(x) == _numbers(y)
+    are_plain = all(isinstance(v.producer, Op) and v.producer.foldable and not v.is_output for v in (x, y))
+    return differing[0] if are_own and are_alike and are_plain else None
+
+
+def _numbers(value: Value) -> list[int | None]:
+    return [size if isinstance(size, int) else None for size in value.shape or ()]
+
+
+RULES = [decided_branch, negated_condition, same_in_each_branch, unused_branch_output, common_start, common_end]

@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from graphfold.ir import dtypes, order
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import ArrayTensor
 from graphfold.ops.families.control import Loop
+from graphfold.ops.families.elementwise import Add, Elementwise, Mul, Sub, Unary
+from graphfold.ops.families.generating import Measure
+from graphfold.ops.families.reshaping import Flatten, Transpose, Unsqueeze
 from graphfold.ops.op import axis_in
+from graphfold.passes.control.editing import (
+    content,
+    drop_outputs,
+    hoist,
+    is_available_outside,
+    is_movable,
+    origin,
+    rebuild,
+)
 from graphfold.passes.control.inlining import can_inline, holds_kept, inline
-from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rewriter import Rewriter, is_removable
 from graphfold.rewrite.rule import Replacement, rule
 
 
@@ -14,7 +31,13 @@ def loop_without_trips(node: Loop, rw: Rewriter) -> Replacement:
     """A loop that never runs gives its first state."""
     if node.trips != 0 or holds_kept(node):
         return None
-    return [state.initial for state in node.carried]
+    empty = [_empty(final, rw) for _, final, _ in node.collected]
+    return [*(state.initial for state in node.carried), *empty]
+
+
+def _empty(value: Value, rw: Rewriter) -> Value | None:
+    dtype, shape = value.dtype, value.static_shape
+    return None if dtype is None or shape is None else rw.constant(ArrayTensor(np.empty(shape, dtype.numpy), dtype))
 
 
 @rule(Loop)
@@ -34,4 +57,80 @@ def loop_of_one_trip(node: Loop, rw: Rewriter) -> Replacement:
     return results
 
 
-RULES = [loop_without_trips, loop_of_one_trip]
+@rule(Loop)
+def unchanging_state(node: Loop, rw: Rewriter) -> Replacement:
+    """State that each trip hands on as it is, or sets to what it was at first, is its first value."""
+    for initial, argument, result, final in node.carried if node.bodies else ():
+        if origin(result) is argument or content(result) == content(initial):
+            rw.replace(argument, initial)
+            rw.replace(final, initial)
+    return None
+
+
+@rule(Loop)
+def unused_loop_output(node: Loop, rw: Rewriter) -> Replacement:
+    """A loop need not collect what nothing reads, or carry state on which nothing else depends."""
+    if not node.bodies or all(value.uses for value in node.outputs) or holds_kept(node):
+        return None
+    body, carried = node.body, node.carried
+    needed = _needed_in_body(node)
+    dropped = {value.index for value in node.outputs if not value.uses}
+    dropped -= {index for index, state in enumerate(carried) if state.argument.producer in needed}
+    if not dropped or len(dropped) == len(node.outputs) or (node.needs_state and dropped >= {*range(len(carried))}):
+        return None
+    states = {index for index in dropped if index < len(carried)}
+    attrs = node.attrs_without([index - len(carried) for index in sorted(dropped - states)])
+    drop_outputs(rw, body, {node.first_result + index for index in dropped})
+    body.inputs = [value for index, value in enumerate(body.inputs, -node.first_argument) if index not in states]
+    inputs = [value for index, value in enumerate(node.inputs, -node.first_initial) if index not in states]
+    rw.remove([inner for inner in body.nodes if inner not in needed and is_removable(inner)])
+    rebuild(rw, node, inputs, [value for value in node.outputs if value.index not in dropped], attrs)
+    return None
+
+
+def _needed_in_body(node: Loop) -> set[Node]:
+    """The body's nodes on which the loop's condition and its used outputs depend, in this trip or a later one."""
+    body = node.body
+    previous = {state.argument.producer: state.result.producer for state in node.carried}
+    read = [body.outputs[node.first_result + value.index] for value in node.outputs if value.uses]
+    pending = [*(value.producer for value in (*body.outputs[: node.first_result], *read)), *body.sink.controls]
+    needed = set()
+    while pending:
+        inner = pending.pop()
+        if inner.graph is body and inner not in needed:
+            needed.add(inner)
+            pending += [previous[inner]] if inner in previous else order.predecessors(inner)
+    return needed
+
+
+@rule(Loop, late=True)
+def loop_invariant(node: Loop, rw: Rewriter) -> Replacement:
+    """What is the same in every trip is computed once, if the loop is sure to run or the op can't fail."""
+    if not node.bodies:
+        return None
+    body, is_entered = node.body, node.is_entered
+    for inner in list(body.nodes):
+        is_invariant = all(is_available_outside(value, body) for value in inner.inputs) and is_movable(inner)
+        if is_invariant and not any(value.is_output for value in inner.outputs) and (is_entered or _is_total(inner)):
+            hoist(rw, inner, node)
+    return None
+
+
+def _is_total(node: Node) -> bool:
+    """Whether the op is proved to work on its inputs, and to give nothing larger than they are."""
+    if isinstance(node, Measure):
+        return True
+    if isinstance(node, Transpose | Unsqueeze | Flatten):
+        return node.x.shape is not None and node.output.shape is not None
+    if not isinstance(node, Elementwise) or len(node.inputs) != len(node.data):
+        return False
+    if any(x.shape is None or x.dtype is None or x.dtype is dtypes.STRING for x in node.data):
+        return False
+    if not all(x.dtype and x.dtype.is_float for x in node.data) and not isinstance(node, Unary | Add | Sub | Mul):
+        return False  # Integer division fails on a zero.
+    shape = node.output.shape or ()
+    sizes = (pair for x in node.data for pair in zip(reversed(x.shape or ()), reversed(shape), strict=False))
+    return any(x.shape == shape for x in node.data) and all(own in (1, size) for own, size in sizes)
+
+
+RULES = [loop_without_trips, loop_of_one_trip, unchanging_state, unused_loop_output, loop_invariant]

@@ -1,15 +1,16 @@
-"""The shapes of a loop's state, proved by induction over its trips.
+"""Inference under an assumption: about a loop's state, a branch that is taken, or a call's arguments.
 
-The state is assumed to keep its first shape, and the body is inferred. Sizes that come back
-different are given up, what was inferred from them is taken back, and the body is inferred again.
-Nested loops are tried together, so the cost does not multiply with their depth.
+Facts never leave a value, so what follows from an assumption is either put on copies or taken back.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from graphfold.ir import order
-from graphfold.ir.graph import Graph, Value
-from graphfold.ops.families.control import Carried, Loop
+from graphfold.ir.graph import ABSENT, Graph, Input, Node, Value
+from graphfold.ops.copying import Copier
+from graphfold.ops.families.control import Call, Carried, Loop
 from graphfold.ops.inference import Inference
 from graphfold.ops.op import TensorType
 
@@ -17,25 +18,61 @@ _RANK = -1
 _MAX_TRIALS = 16
 
 
+class Snapshot:
+    """What is known of some nodes now."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.kinds = {node: type(node) for node in nodes}
+        self.facts = [(v, v.dtype, v.shape, v.tensor, v.entries) for node in self.kinds for v in node.outputs]
+
+    def restore(self) -> None:
+        for node, kind in self.kinds.items():
+            node.__class__ = kind
+        for value, dtype, shape, tensor, entries in self.facts:
+            value.dtype, value.shape, value.tensor, value.entries = dtype, shape, tensor, entries
+
+
+def copy_facts(source: Value, target: Value) -> None:
+    target.dtype, target.shape = source.dtype, source.shape
+    target.tensor, target.entries = source.tensor, source.entries
+
+
+def instantiate(call: Call, inference: Inference) -> Graph:
+    """A copy of the function that is in no model, inferred for this call's arguments."""
+    graph, arguments = Graph(), []
+    for given in call.arguments:
+        stand_in = Input("Input", [], 1, {})
+        copy_facts(given, stand_in.output)
+        graph.add(stand_in)
+        arguments.append(given if given is ABSENT else stand_in.output)
+    copier = Copier(call, call.function, arguments)
+    for node in copier.nodes():
+        graph.add(node)
+    graph.sink.set_inputs(copier.outputs)
+    Inference(inference.space).infer_graph(graph)
+    return graph
+
+
 def infer_loop(loop: Loop, inference: Inference) -> None:
-    if isinstance(inference, _Trial):
+    """Prove the shapes of a loop's state by induction over its trips.
+
+    The state is assumed to keep its first shape. Sizes that come back different are given up, and
+    the body is inferred again. Nested loops are tried together, so depth does not multiply the cost.
+    """
+    if isinstance(inference, _Induction):
         return
     given = [(state.argument, (state.initial.dtype, state.initial.shape)) for state in loop.carried]
     if all(_is_known(value, found) for value, found in (*given, *loop.given_types())):
         return
-    nodes = [(node, type(node)) for node in loop.body.walk()]
-    facts = [(v, v.dtype, v.shape, v.tensor, v.entries) for node, _ in nodes for v in node.outputs]
+    before = Snapshot(loop.body.walk())
     varying: set[tuple[Value, int]] = set()
     for _ in range(_MAX_TRIALS):
-        trial, count = _Trial(inference, varying), len(varying)
+        trial, count = _Induction(inference, varying), len(varying)
         trial.try_loop(loop)
         if len(varying) == count:
             inference.rejected += trial.rejected
             return
-        for node, kind in nodes:
-            node.__class__ = kind
-        for value, dtype, shape, tensor, entries in facts:
-            value.dtype, value.shape, value.tensor, value.entries = dtype, shape, tensor, entries
+        before.restore()
 
 
 def _is_known(value: Value, found: TensorType) -> bool:
@@ -43,7 +80,7 @@ def _is_known(value: Value, found: TensorType) -> bool:
     return dtype in (None, value.dtype) and (shape is None or tuple(shape) == value.shape)
 
 
-class _Trial(Inference):
+class _Induction(Inference):
     def __init__(self, inference: Inference, varying: set[tuple[Value, int]]) -> None:
         super().__init__(inference.space)
         self.varying = varying

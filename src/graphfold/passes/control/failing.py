@@ -1,0 +1,82 @@
+"""Branches after which the model can't go on.
+
+PyTorch exports `x.squeeze(axis)` as an If on the axis's size, whose branches give different ranks.
+Where one of those ranks makes a later op fail, the other branch is taken on every input that works.
+"""
+
+from __future__ import annotations
+
+from graphfold.ir.graph import Graph, Node
+from graphfold.ops.families.control import Conditional, Loop, Recurrent
+from graphfold.ops.families.linear import Convolution
+from graphfold.ops.families.reshaping import Transpose
+from graphfold.ops.inference import Inference
+from graphfold.ops.trials import Snapshot, copy_facts
+from graphfold.passes.control.inlining import can_inline, inline
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, rule
+from graphfold.rewrite.worklist import Worklist
+
+_LOOKAHEAD = 200
+
+
+@rule(Conditional)
+def failing_branch(node: Conditional, rw: Rewriter) -> Replacement:
+    """An If is one branch where the other gives a rank that an op after it refuses."""
+    if len(node.bodies) != 2 or not rw.dialect.runs_every_node:
+        return None
+    first, second = node.bodies
+    if all(a.rank == b.rank for a, b in zip(first.outputs, second.outputs, strict=True)):
+        return None
+    for branch, other in ((first, second), (second, first)):
+        if can_inline(node, other) and _leads_to_failure(node, branch, Inference(rw.context.model.space)):
+            return inline(rw, node, other, node.arguments).outputs
+    return None
+
+
+def _leads_to_failure(node: Conditional, branch: Graph, inference: Inference) -> bool:
+    """Follows the branch's results through the nodes that run whenever this one does."""
+    snapshots, pending = [Snapshot([node])], Worklist()
+    for result, output in zip(branch.outputs, node.outputs, strict=True):
+        copy_facts(result, output)
+    later: Node = node
+    try:
+        for _ in range(_LOOKAHEAD):
+            for value in later.outputs:
+                for reader in value.uses:
+                    pending.push(_owner_in(node.graph, reader))
+            if not pending:
+                break
+            later = pending.pop()
+            if _refuses_rank(later):
+                return True
+            if not isinstance(later, Loop):
+                snapshots.append(Snapshot([later, *(inner for body in later.bodies for inner in body.walk())]))
+                for body in later.bodies:
+                    inference.infer_graph(body)
+                inference.update(later)
+        return False
+    finally:
+        for snapshot in reversed(snapshots):
+            snapshot.restore()
+
+
+def _owner_in(graph: Graph, node: Node) -> Node:
+    while node.graph is not graph and node.graph.parent is not None:
+        node = node.graph.parent
+    return node
+
+
+def _refuses_rank(node: Node) -> bool:
+    if isinstance(node, Recurrent):
+        needed: int | None = 3
+    elif isinstance(node, Convolution):
+        needed = node.inputs[node.weights_slot].rank
+    elif isinstance(node, Transpose):
+        needed = len(node.perm or ()) or None
+    else:
+        return False
+    return needed is not None and node.x.rank not in (None, needed)
+
+
+RULES = [failing_branch]

@@ -1,0 +1,82 @@
+"""Calls that are better inlined, and functions that nothing calls."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from graphfold.ir.graph import Constant, Graph, Input, Node
+from graphfold.ops.families.control import MAX_EXPANDED_SIZE, Call
+from graphfold.passes.control.inlining import can_inline, inline
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import graph_rule
+
+_SMALL = 3
+"""A function of so few nodes hides more from its neighbours than it saves."""
+_NODE_BYTES = 64
+
+
+@graph_rule
+def inline_function(rw: Rewriter) -> None:
+    """A call is its function's body: where it is the only call, the body is tiny, or its arguments simplify it."""
+    model, has_changed = rw.context.model, True
+    while has_changed and model.functions:
+        has_changed = False
+        graphs = dict.fromkeys([rw.graph, *_reachable(rw)])
+        calls = Counter(node.function for graph in graphs for node in graph.walk() if isinstance(node, Call))
+        for node in list(rw.graph.walk()):
+            if isinstance(node, Call) and node.alive and not node.keep and _pays(node, calls[node.function], rw):
+                rw.site = node
+                rw.replace_outputs(node, inline(rw, node, node.function, node.arguments).outputs)
+                rw.commit()
+                has_changed |= not node.alive
+
+
+def _pays(node: Call, calls: int, rw: Rewriter) -> bool:
+    if not node.may_inline or not can_inline(node, node.function):
+        return False
+    if calls == 1:
+        return True
+    own = sum(not isinstance(inner, Constant | Input) for inner in node.function.walk())
+    size = max(own, node.expanded_size or 0)
+    if size > MAX_EXPANDED_SIZE or not (size <= _SMALL or node.simplifies):
+        return False
+    # The function itself goes with its last call, and equal constants are shared again.
+    return rw.may_grow(node, size * _NODE_BYTES * (calls - 1) // calls)
+
+
+@graph_rule
+def unused_function(rw: Rewriter) -> None:
+    """An ONNX function that nothing calls is dropped."""
+    model = rw.context.model
+    if model.functions and rw.graph is model.graph:
+        used = set(_reachable(rw))
+        for key in [key for key, function in model.functions.items() if function not in used]:
+            rw.remove(list(model.functions.pop(key).nodes))
+            rw.commit()
+
+
+def _reachable(rw: Rewriter) -> list[Graph]:
+    """The graphs that may run. Other formats name functions in attributes of any op, so there all count."""
+    model = rw.context.model
+    if rw.dialect.name != "onnx":
+        return model.graphs
+    by_name: dict[tuple[str, str], list[Graph]] = {}
+    for (domain, name, _), function in model.functions.items():
+        by_name.setdefault((domain, name), []).append(function)
+    pending = [graph for graph in model.graphs if graph is model.graph or graph.sink.keep]
+    found = dict.fromkeys(pending)
+    for graph in pending:
+        for node in graph.walk():
+            for function in _callees(node, by_name):
+                if function not in found:
+                    found[function] = None
+                    pending.append(function)
+    return list(found)
+
+
+def _callees(node: Node, by_name: dict[tuple[str, str], list[Graph]]) -> list[Graph]:
+    """A call that is opaque, such as one that is kept, may be of any overload."""
+    return [node.function] if isinstance(node, Call) else by_name.get((node.domain, node.op_type), [])
+
+
+RULES = [inline_function, unused_function]
