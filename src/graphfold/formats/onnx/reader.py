@@ -21,9 +21,11 @@ from graphfold.ir import order
 from graphfold.ir.dims import Space
 from graphfold.ir.graph import ABSENT, Constant, Graph, Input, Model, Node, Value
 from graphfold.ops.inference import MAX_RANK
+from graphfold.ops.onnx import vendor
 from graphfold.ops.onnx.control import Loop
 from graphfold.ops.onnx.dialect import OnnxDialect
 from graphfold.ops.onnx.functions import Call, constant_content
+from graphfold.ops.onnx.sequences import Unpacking
 from graphfold.ops.onnx.types import DTYPES
 
 INITIALIZER = "Initializer"
@@ -185,6 +187,8 @@ class Reader:
         op_type, domain, names = proto.op_type, proto.domain, proto.output[:]
         kind: type[Node] | None = self._calls.get((domain, op_type, proto.overload)) if domain else None
         kind = kind or self.dialect.classify(op_type, domain)
+        if kind is Node and domain in vendor.TABLES:
+            kind = vendor.TABLES[domain].get(op_type, Node)
         is_standard = domain in ("", "ai.onnx")
         fit = signature(op_type) if is_standard else None
         if fit and not (fit.least_inputs <= len(proto.input) <= fit.most_inputs and len(names) <= fit.most_outputs):
@@ -286,13 +290,17 @@ class Reader:
         return node
 
     def _annotate_opaque(self, scope: Scope, proto: pb.GraphProto) -> None:
-        opaque = {name for name, value in scope.items() if type(value.producer) is Node and value.shape is None}
+        opaque = {
+            name
+            for name, value in scope.items()
+            if value.shape is None and (type(value.producer) is Node or isinstance(value.producer, Unpacking))
+        }
         for info in (*proto.value_info, *proto.output) if opaque else ():
             if info.name in opaque:
                 value, declared = scope[info.name], info.type.tensor_type
                 value.dtype = DTYPES.get(declared.elem_type)
                 # Exporters also write an empty shape for one that they don't know.
-                if 0 < len(declared.shape.dim) <= MAX_RANK:
+                if type(value.producer) is Node and 0 < len(declared.shape.dim) <= MAX_RANK:
                     value.shape = tuple(self.space.dim() for _ in declared.shape.dim)
 
 

@@ -1,0 +1,79 @@
+"""Common ops of other domains: classical machine learning, and what ONNX Runtime's own tools put into models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphfold.ir import dtypes
+from graphfold.ir.dtypes import DType
+from graphfold.ir.graph import Node
+from graphfold.ops.onnx.long_tail import SameShape
+from graphfold.ops.op import Op, PartialShape, TensorType
+
+
+class Scaler(SameShape):
+    def infer_dtype(self) -> DType:
+        return dtypes.FLOAT32
+
+
+class LabelEncoder(SameShape):
+    def infer_dtype(self) -> DType | None:
+        if "values_tensor" in self.attrs:
+            return getattr(self.attrs["values_tensor"], "dtype", None)
+        listed = {"values_floats": dtypes.FLOAT32, "values_int64s": dtypes.INT64, "values_strings": dtypes.STRING}
+        return next((dtype for name, dtype in listed.items() if name in self.attrs), None)
+
+
+class ArrayFeatureExtractor(Op):
+    def infer_shape(self) -> PartialShape:
+        shape = self.x.shape
+        return (*(shape[:-1] or (1,)), self.inputs[1].size) if shape else None
+
+
+class TreeEnsemble(Op):
+    def infer_shape(self) -> PartialShape:
+        return (self.x.shape[0], self.attrs.get("n_targets")) if self.x.shape and self.x.rank == 2 else None
+
+
+class _Unfolded(SameShape):
+    """Only its shapes are known. A runtime may have its kernel on other devices alone."""
+
+    pure = False
+
+
+class SkipNormalization(_Unfolded):
+    """Its last output is the sum that it normalizes."""
+
+    def infer(self) -> Sequence[TensorType]:
+        return [(self.x.dtype, self.x.shape), (None, None), (None, None), (self.x.dtype, self.x.shape)]
+
+
+class MatMulNBits(_Unfolded):
+    def infer_shape(self) -> PartialShape:
+        return (*self.x.shape[:-1], self.attrs["N"]) if self.x.shape else None
+
+
+class PackedAttention(_Unfolded):
+    """Its first output has the batch and the length of its queries."""
+
+    def infer_shape(self) -> PartialShape:
+        shape, key = self.x.shape, self.operand(1)
+        if shape is None or len(shape) != 3:
+            return None
+        return shape if self.op_type == "GroupQueryAttention" and key is not None else (*shape[:2], None)
+
+
+_ML = {
+    **dict.fromkeys(["Binarizer", "Imputer"], SameShape),
+    **dict.fromkeys(["Normalizer", "Scaler"], Scaler),
+    "LabelEncoder": LabelEncoder,
+    "ArrayFeatureExtractor": ArrayFeatureExtractor,
+    "TreeEnsemble": TreeEnsemble,
+}
+_MICROSOFT = {
+    **dict.fromkeys("BiasGelu FastGelu Gelu GroupNorm QuickGelu RotaryEmbedding".split(), _Unfolded),
+    **dict.fromkeys(["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"], SkipNormalization),
+    **dict.fromkeys(["Attention", "GroupQueryAttention", "MultiHeadAttention"], PackedAttention),
+    "MatMulNBits": MatMulNBits,
+}
+TABLES: dict[str, dict[str, type[Node]]] = {"ai.onnx.ml": {**_ML}, "com.microsoft": {**_MICROSOFT}}
