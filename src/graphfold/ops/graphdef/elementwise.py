@@ -37,16 +37,6 @@ class Bitcast(casts.Bitcast):
     to = TypeAttr("type")
 
 
-class IdentityN(Op):
-    data_slots = slice(0, None)
-
-    def infer(self) -> Sequence[TensorType]:
-        return [(value.dtype, value.shape) for value in self.inputs]
-
-    def forwarded(self, index: int) -> Value:
-        return self.inputs[index]
-
-
 class EnsureShape(Op):
     """Fails unless its input has the stated shape."""
 
@@ -236,7 +226,6 @@ def _selu(x: Array) -> Any:
 
 TABLE: dict[str, type[Node]] = {
     **dict.fromkeys("Identity StopGradient PreventGradient Snapshot".split(), family.Identity),
-    "IdentityN": IdentityN,
     "EnsureShape": EnsureShape,
     "Cast": Cast,
     "Bitcast": Bitcast,

@@ -1,0 +1,65 @@
+"""What graphfold records of TensorFlow's op definitions is what TensorFlow has."""
+
+from pathlib import Path
+
+import pytest
+
+from graphfold.ir import dtypes
+from graphfold.ops.graphdef import signatures
+from graphfold.ops.graphdef.table import TABLE
+from graphfold.ops.graphdef.types import DTYPES
+from graphfold.ops.params import Attr
+from support import op_registry
+
+DEFINITIONS = op_registry.definitions()
+
+
+def test_signatures_are_those_of_tensorflow():
+    recorded = Path(signatures.__file__).with_suffix(".txt").read_text()
+    assert by_op(recorded).items() <= by_op(op_registry.table_text()).items()
+
+
+def by_op(text):
+    rows = (line.split("|") for line in text.splitlines())
+    return {name: arguments for arguments, names in rows for name in names.split()}
+
+
+def test_pure_ops_are_stateless_and_take_no_variable():
+    for name, kind in TABLE.items():
+        definition = DEFINITIONS[name]
+        touches_variable = any(arg.is_ref or arg.type == 20 for arg in (*definition.input_arg, *definition.output_arg))
+        assert not (kind.pure and (definition.is_stateful or touches_variable)), name
+
+
+def test_attribute_defaults_are_those_of_tensorflow():
+    for name, kind in TABLE.items():
+        defaults = {attr.name: attr.default_value for attr in DEFINITIONS[name].attr}
+        for param in (getattr(kind, member) for member in dir(kind)):
+            if isinstance(param, Attr) and (field := defaults[param.name].WhichOneof("value")):
+                default = getattr(defaults[param.name], field)
+                default = DTYPES[default] if field == "type" else tuple(default.i) if field == "list" else default
+                assert param.default == default, (name, param.name)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attrs", "names"),
+    [
+        ("NoOp", {}, []),
+        ("TopKV2", {}, [("values", 0), ("indices", 0)]),
+        ("Split", {"num_split": 3}, [("output", 0), ("output", 1), ("output", 2)]),
+        ("IdentityN", {"T": (dtypes.BOOL, dtypes.INT32)}, [("output", 0), ("output", 1)]),
+        ("CTCBeamSearchDecoder", {"top_paths": 1}, [
+            ("decoded_indices", 0), ("decoded_values", 0), ("decoded_shape", 0), ("log_probability", 0)
+        ]),
+    ],
+)
+def test_outputs_by_name_and_by_position(op_type, attrs, names):
+    assert signatures.output_count(op_type, attrs) == len(names)
+    assert [signatures.named_output(op_type, attrs, flat) for flat in range(len(names) + 1)] == [*names, None]
+    assert [signatures.flat_output(op_type, attrs, *name) for name in names] == list(range(len(names)))
+
+
+def test_outputs_are_unknown_without_a_definition_or_a_count():
+    assert signatures.output_count("MyOwnOp", {}) is None
+    assert signatures.output_count("Split", {}) is None
+    assert signatures.flat_output("TopKV2", {}, "values", 1) is None
