@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from graphfold.ir.graph import Model, Node
 from graphfold.ops.dialect import Dialect
+
+M = TypeVar("M")
+Progress = Callable[[int, int], None]
+"""Called now and then with the bytes written so far and the bytes in all."""
 
 
 class Request(NamedTuple):
@@ -22,11 +26,19 @@ class Request(NamedTuple):
 class Document:
     model: Model
     dialect: Dialect
+    origin: Path | None = None
+    """The file that it was read from."""
+    data_files: Sequence[Path] = ()
+    """Other files that hold its weights."""
 
-    def save(self, target: Path, *, external_data: bool = False) -> int:
+    def save(self, target: Path, *, external_data: bool = False, on_progress: Progress | None = None) -> int:
         """Write the model, as text if the suffix says so, and return the size of its files."""
         raise NotImplementedError
 
     def to_bytes(self) -> bytes:
         """The model as one serialized message."""
         raise NotImplementedError
+
+    def to_message(self, kind: type[M]) -> M:
+        """The model as a new message of the caller's own class."""
+        return kind.FromString(self.to_bytes())  # type: ignore[attr-defined,no-any-return]

@@ -1,48 +1,169 @@
-"""Writes files so that they appear whole or not at all."""
+"""Writes files so that, whenever the process stops, the old ones or the new ones are there whole.
+
+Everything is first written under a hidden name and then renamed. So a target that is a link is
+replaced, and the file that it led to stays as it is, which a model cache relies on.
+"""
 
 from __future__ import annotations
 
 import os
+import shutil
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from graphfold.errors import ModelError
-from graphfold.formats.payloads import Piece
+from graphfold.errors import GraphfoldError, ModelError, OptionError
+from graphfold.formats.document import Progress
+from graphfold.formats.payloads import Piece, length
 from graphfold.formats.stores import FileStore
 from graphfold.ir.tensor import StoredTensor
 
+_SEND_BYTES = 64 << 20
 
-@contextmanager
-def staged(target: Path, pieces: Iterable[Piece]) -> Iterator[Path]:
-    """A hidden file beside `target` with this content. It goes unless the block renames it."""
-    path = target.with_name(f".graphfold-{os.urandom(6).hex()}.tmp")
-    try:
+
+def check(target: Path, spared: Iterable[Path] = ()) -> None:
+    if os.path.isdir(target):
+        raise OptionError(f"cannot write {target}: it is a folder")
+    if not os.path.isdir(target.parent):
+        raise OptionError(f"cannot write {target}: there is no folder {target.parent}")
+    if is_among(target, spared):
+        raise OptionError(f"cannot write {target}: it holds weights of the model that is being read")
+
+
+def is_among(path: Path, others: Iterable[Path]) -> bool:
+    return os.path.exists(path) and any(os.path.exists(other) and path.samefile(other) for other in others)
+
+
+def is_stream(target: Path) -> bool:
+    """A device or a pipe. /dev/stdout is one even while it leads to a file."""
+    is_descriptor = os.path.islink(target) and target.absolute().parts[1] in ("dev", "proc")
+    return is_descriptor or (os.path.exists(target) and not os.path.isfile(target))
+
+
+def reason(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()
+
+
+def write(target: Path, pieces: Iterable[Piece], on_progress: Progress | None = None) -> None:
+    pieces = list(pieces)
+    check(target)
+    with _Staging(target, length(pieces), on_progress).open() as staging:
+        if is_stream(target):
+            with target.open("wb") as file:
+                file.writelines(chunk for piece in pieces for chunk in _chunks(piece))
+        else:
+            staging.rename_later(staging.stage(pieces, like=target), target)
+
+
+def write_pair(
+    target: Path,
+    data_file: Path,
+    model: Callable[[str], Sequence[Piece]],
+    data: Sequence[Piece],
+    on_progress: Progress | None = None,
+) -> None:
+    """Write a model and its data file. `model` gives the former's content for a name of the latter.
+
+    Two files can't be renamed at once, and an old model must never be left beside new data. So if
+    both exist, the model is first replaced by one that reads the new data under its hidden name.
+    """
+    check(target)
+    check(data_file)
+    if is_stream(target) or is_stream(data_file):
+        raise OptionError(f"cannot write {target}: a model with external data needs ordinary files")
+    final = model(data_file.name)
+    with _Staging(target, length(final) + length(data), on_progress).open() as staging:
+        new_data = staging.stage(data, like=data_file if data_file.exists() else target)
+        if target.exists() and data_file.exists():
+            interim = staging.stage(model(new_data.name), like=target)
+            staging.rename_later(interim, target, reads=new_data)
+            new_data = staging.second_name(new_data)
+        staging.rename_later(new_data, data_file)
+        staging.rename_later(staging.stage(final, like=target), target)
+
+
+class _Staging:
+    """Hidden files beside a target, and the renames that put them in place once all are written."""
+
+    def __init__(self, target: Path, total: int, on_progress: Progress | None) -> None:
+        self.target, self.total, self.on_progress = target, total, on_progress
+        self.written = 0
+        self._files: list[Path] = []
+        self._renames: list[tuple[Path, Path, Path | None]] = []
+
+    @contextmanager
+    def open(self) -> Iterator[_Staging]:
+        try:
+            yield self
+            try:
+                self._rename()
+            except (KeyboardInterrupt, SystemExit):
+                self._rename()  # Going on is instant, and going back is not possible.
+                raise
+        except OSError as error:
+            raise GraphfoldError(f"cannot write {self.target}: {reason(error)}") from error
+        finally:
+            self._clean_up()
+
+    def stage(self, pieces: Iterable[Piece], *, like: Path) -> Path:
+        """A hidden file with this content, and with the permissions of `like` if that exists."""
+        path = self._new_name()
         with path.open("xb") as file:
+            with suppress(OSError):  # Some file systems have no permissions.
+                shutil.copymode(like, path)
             for piece in pieces:
-                _append(file, piece)
-        yield path
-    finally:
-        path.unlink(missing_ok=True)
+                for count in _append(file, piece):
+                    self.written += count
+                    if self.on_progress is not None:
+                        self.on_progress(min(self.written, self.total), self.total)
+        return path
+
+    def second_name(self, path: Path) -> Path:
+        twin = self._new_name()
+        try:
+            twin.hardlink_to(path)
+        except OSError:  # Some file systems have no links.
+            shutil.copy(path, twin)
+        return twin
+
+    def rename_later(self, path: Path, target: Path, *, reads: Path | None = None) -> None:
+        """`reads` is a hidden file that must stay if a later rename fails."""
+        self._renames.append((path, target, reads))
+
+    def _new_name(self) -> Path:
+        self._files.append(self.target.with_name(f".graphfold-{os.urandom(6).hex()}.tmp"))
+        return self._files[-1]
+
+    def _rename(self) -> None:
+        for path, target, _ in self._renames:
+            if path.exists():
+                path.replace(target)
+
+    def _clean_up(self) -> None:
+        is_halfway = any(path.exists() for path, _, _ in self._renames)
+        in_use = [reads for path, _, reads in self._renames if is_halfway and not path.exists()]
+        for path in self._files:
+            if path not in in_use:
+                with suppress(OSError):
+                    path.unlink()
 
 
-def write(target: Path, pieces: Iterable[Piece]) -> None:
-    with staged(target, pieces) as path:
-        path.replace(target)
+def _chunks(piece: Piece) -> Iterable[bytes | memoryview]:
+    return [piece] if isinstance(piece, bytes) else piece.chunks()
 
 
-def _append(file: BinaryIO, piece: Piece) -> None:
-    if isinstance(piece, bytes):
-        file.write(piece)
-    elif sys.platform == "linux" and isinstance(piece, StoredTensor) and isinstance(piece.store, FileStore):
+def _append(file: BinaryIO, piece: Piece) -> Iterator[int]:
+    """Write the piece, and yield the size of each part as it goes."""
+    if sys.platform == "linux" and isinstance(piece, StoredTensor) and isinstance(piece.store, FileStore):
         file.flush()
         at, stop = piece.offset, piece.offset + piece.nbytes
         while at < stop:
-            sent = os.sendfile(file.fileno(), piece.store.fileno(), at, stop - at)
+            sent = os.sendfile(file.fileno(), piece.store.fileno(), at, min(stop - at, _SEND_BYTES))
             if not sent:
                 raise ModelError(f"{piece.store.path} was cut short while it was being read")
             at += sent
+            yield sent
     else:
-        file.writelines(piece.chunks())
+        yield from map(file.write, _chunks(piece))

@@ -39,6 +39,11 @@ class Payloads:
         # Without their top bits, these bytes are no NaN and survive in a field of floats.
         self._mark = bytes(byte & 0x3F for byte in os.urandom(24))
 
+    @property
+    def nbytes(self) -> int:
+        """What the stubs so far stand for, beyond their own size."""
+        return length(self._tensors) - STUB_BYTES * len(self._tensors)
+
     def stub(self, tensor: Tensor) -> bytes:
         self._tensors.append(tensor)
         return (self._mark + struct.pack("<f", len(self._tensors) - 1)).ljust(STUB_BYTES, b"\0")
@@ -53,6 +58,8 @@ class Payloads:
         """The message in `source`, with stubs for its payloads."""
 
         def to_stub(start: int, stop: int) -> bytes:
+            if stop - start == STUB_BYTES and self.find(buffer[start:stop]) is not None:
+                return buffer[start:stop]
             return self.stub(StoredTensor(dtypes.UINT8, (stop - start,), source, start))
 
         try:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import math
+import os
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
 
 from graphfold.errors import ModelError
 from graphfold.formats.onnx.schema import pb
@@ -14,6 +18,7 @@ from graphfold.formats.stores import FileStore
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.tensor import ArrayTensor, StoredTensor, Tensor, unpack
+from graphfold.ops.inference import MAX_RANK
 from graphfold.ops.onnx.types import CODES, DTYPES
 
 _FIELDS = pb.TensorProto.DESCRIPTOR.fields_by_name
@@ -25,6 +30,7 @@ _TYPED_LISTS = {
     **dict.fromkeys([dtypes.UINT32, dtypes.UINT64], ("uint64_data", "<u8")),
     dtypes.INT64: ("int64_data", "<i8"),
 }
+_MAX_ELEMENTS = 2**58
 _PAGE = 4096
 """Runtimes map large external tensors into memory if they start on a page."""
 
@@ -36,12 +42,15 @@ class TensorReader:
         """Where external data is. A message in memory has no such place."""
         self.data_files: dict[Path, FileStore] = {}
         self.external_bytes = 0
+        self.external_count = 0
 
     def read(self, proto: pb.TensorProto) -> Tensor | None:
         """None for a tensor that can only be passed on as it is."""
         dtype, shape = DTYPES.get(proto.data_type), tuple(proto.dims)
         if shape and min(shape) < 0:
             raise ModelError(f"tensor {proto.name!r} has a negative size in its shape {list(shape)}")
+        if len(shape) > MAX_RANK or math.prod(size or 1 for size in shape) > _MAX_ELEMENTS:
+            raise ModelError(f"tensor {proto.name!r} has more than {MAX_RANK} axes, or sizes that no memory can hold")
         if dtype is None or proto.HasField("segment"):
             return None
         if proto.data_location == pb.TensorProto.EXTERNAL:
@@ -56,26 +65,42 @@ class TensorReader:
             return StoredTensor(dtype, shape, stored.store, stored.offset)
         return ArrayTensor(unpack(data, dtype, shape), dtype)
 
+    def read_external(self, proto: pb.TensorProto) -> Tensor:
+        """The bytes of an external tensor of any type, known here or not."""
+        assert self.folder is not None
+        stated = {entry.key: entry.value for entry in proto.external_data}.get("length", "")
+        tensor = self.read(proto)
+        if tensor is None and not _is_number(stated):
+            raise ModelError(f"tensor {proto.name!r} has external data of an unknown type and length")
+        return tensor or self._external(proto, dtypes.UINT8, (int(stated),), self.folder)
+
     def _external(self, proto: pb.TensorProto, dtype: DType, shape: tuple[int, ...], folder: Path) -> Tensor:
         entries = {entry.key: entry.value for entry in proto.external_data}
         location, nbytes = entries.get("location", ""), dtype.bytes_for(math.prod(shape))
         where = f"tensor {proto.name!r} has its data in {location!r}"
+        if not location or not isinstance(location, str) or dtype is dtypes.STRING:
+            raise ModelError(f"tensor {proto.name!r} is marked as external, but is of strings or names no file")
         # Judged by the name alone, because a model cache is made of links that lead elsewhere.
         if any(kind(location).anchor or ".." in kind(location).parts for kind in (PurePosixPath, PureWindowsPath)):
             raise ModelError(f"{where}, which is outside the model's folder")
         path = folder / location
         if path not in self.data_files:
-            if not path.is_file():
+            if not os.path.isfile(path):
                 raise ModelError(f"{where}, which is missing")
             self.data_files[path] = FileStore(path)
         offset, stated = entries.get("offset") or "0", entries.get("length") or str(nbytes)
-        if not (offset.isdecimal() and stated.isdecimal()):
+        if not (_is_number(offset) and _is_number(stated)):
             raise ModelError(f"{where}, at an offset or with a length that is no number")
         _check_length(proto, int(stated), nbytes, "bytes")
         if int(offset) + nbytes > self.data_files[path].size:
             raise ModelError(f"{where}, which is too short")
         self.external_bytes += nbytes
+        self.external_count += 1
         return StoredTensor(dtype, shape, self.data_files[path], int(offset))
+
+
+def _is_number(text: str | bytes) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 20
 
 
 def _typed_bytes(proto: pb.TensorProto, dtype: DType) -> bytes:
@@ -91,6 +116,19 @@ def _check_length(proto: pb.TensorProto, found: int, needed: int, unit: str) -> 
         raise ModelError(f"tensor {proto.name!r} has {found:,} {unit}, but its shape {shape} needs {needed:,}")
 
 
+def external_tensors(message: Any) -> Iterator[pb.TensorProto]:
+    """Those anywhere in a message, found without knowing what its fields mean."""
+    pending = [message]
+    while pending:
+        message = pending.pop()
+        if message.DESCRIPTOR is not pb.TensorProto.DESCRIPTOR:
+            for field, content in message.ListFields():
+                if field.message_type is not None:
+                    pending += [content] if isinstance(content, Message) else content
+        elif message.data_location == pb.TensorProto.EXTERNAL:
+            yield message
+
+
 class TensorWriter:
     def __init__(self, payloads: Payloads, data_file: str | None = None, *, all_external: bool = False) -> None:
         self.payloads = payloads
@@ -99,6 +137,8 @@ class TensorWriter:
         self.all_external = all_external
         self.data: list[Piece] = []
         """The content of that file."""
+        self.placed: dict[int, pb.TensorProto] = {}
+        """The messages that point into it, by their `id`."""
         self._offset = 0
 
     def write(self, proto: pb.TensorProto, tensor: Tensor, source: pb.TensorProto | None = None) -> None:
@@ -137,4 +177,5 @@ class TensorWriter:
         for key, setting in place.items():
             proto.external_data.add(key=key, value=str(setting))
         self.data += (padding, tensor)
+        self.placed[id(proto)] = proto
         self._offset += length([padding, tensor])

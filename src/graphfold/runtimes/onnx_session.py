@@ -1,0 +1,62 @@
+"""Whole models in ONNX Runtime."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from graphfold import formats
+from graphfold.formats.document import Document
+from graphfold.ir.dtypes import Array
+from graphfold.runtimes.sessions import RUN_SECONDS, Feed, Results, Session, refusals
+
+_SILENT = 4
+onnxruntime.set_default_logger_severity(_SILENT)
+
+
+class OnnxSession(Session):
+    def __init__(self, model: Path | bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = _SILENT
+        options.enable_cpu_mem_arena = False  # Two models are loaded, and an arena never gives memory back.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        source = model if isinstance(model, bytes) else str(model)
+        with refusals():
+            self._session = onnxruntime.InferenceSession(
+                source, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            )
+
+    def run(self, feed: Feed, outputs: Sequence[str]) -> Results:
+        options = onnxruntime.RunOptions()
+        options.log_severity_level = _SILENT
+        timer = threading.Timer(RUN_SECONDS, setattr, (options, "terminate", True))
+        timer.start()
+        try:
+            with refusals():
+                results = self._session.run(list(outputs), {name: _fed(a) for name, a in feed.items()}, options)
+        finally:
+            timer.cancel()
+        return dict(zip(outputs, results, strict=True))
+
+
+def start(document: Document, *, is_original: bool) -> Session:
+    """Even an original is written anew if its outputs are cut: ONNX Runtime fetches only declared ones."""
+    origin = document.origin
+    if not document.model.is_edited and origin is not None and not formats.is_text(origin):
+        return OnnxSession(origin)
+    folder = Path(tempfile.mkdtemp(prefix="graphfold-"))
+    weakref.finalize(document, shutil.rmtree, folder, ignore_errors=True)  # External weights are mapped, not read.
+    document.save(folder / "model.onnx")
+    return OnnxSession(folder / "model.onnx")
+
+
+def _fed(array: Array) -> Array:
+    return np.char.decode(array).astype(object) if array.dtype.kind == "S" else array
