@@ -7,41 +7,33 @@ from typing import Any
 
 from graphfold.ir import order
 from graphfold.ir.graph import Constant, Graph, Node, Value
-from graphfold.ops.families.control import Control
+from graphfold.ops.families.control import Control, blank_copy
 from graphfold.ops.op import Op
 
 
 class Copier:
-    def __init__(self, owner: Control, graph: Graph, arguments: Sequence[Value], prefix: str = "") -> None:
-        self.owner = owner
-        self.graph = graph
-        self.prefix = prefix
-        """Goes before every name, to tell apart the copies of one function."""
-        self.values = dict(zip(graph.inputs, arguments, strict=True))
-        self.copies: dict[Node, Node] = {value.producer: self.values[value].producer for value in graph.inputs}
+    """Copies nodes one by one, each reading the copies of its inputs where there are any."""
 
-    def nodes(self) -> Iterator[Node]:
-        """A copy of each node but the inputs, in order. It has its inputs and bodies, and is in no graph."""
-        order.sort(self.graph)
-        return (self._copy(node) for node in list(self.graph.nodes) if node not in self.copies)
+    prefix = ""
+    """Goes before every name, to tell apart the copies of one function."""
+    order = 0
 
-    @property
-    def outputs(self) -> list[Value]:
-        return self._mapped(self.graph.outputs)
+    def __init__(self) -> None:
+        self.values: dict[Value, Value] = {}
+        self.copies: dict[Node, Node] = {}
 
-    @property
-    def effects(self) -> list[Node]:
-        """The copies of the nodes that must run whether or not they are read."""
-        return [self.copies[node] for node in self.graph.sink.controls]
-
-    def _mapped(self, values: Sequence[Value]) -> list[Value]:
+    def mapped(self, values: Sequence[Value]) -> list[Value]:
         return [self.values.get(value, value) for value in values]
 
-    def _copy(self, node: Node) -> Node:
-        copy = self.copies[node] = self.owner.instance(node)
-        copy.inputs = self._mapped(node.inputs)
+    def blank(self, node: Node) -> Node:
+        return blank_copy(node)
+
+    def copy(self, node: Node) -> Node:
+        """The copy has its inputs and bodies, and is in no graph."""
+        copy = self.copies[node] = self.blank(node)
+        copy.inputs = self.mapped(node.inputs)
         copy.domain, copy.version, copy.device = node.domain, node.version, node.device
-        copy.name, copy.keep, copy.order = node.name and self.prefix + node.name, node.keep, self.owner.order
+        copy.name, copy.keep, copy.order = node.name and self.prefix + node.name, node.keep, self.order
         if node.controls:
             copy.set_controls(self.copies.get(control, control) for control in node.controls)
         if isinstance(node, Constant) and isinstance(copy, Constant):
@@ -62,13 +54,39 @@ class Copier:
 
     def _copy_body(self, body: Graph) -> Graph:
         copy = Graph(body.name)
-        copy.source, copy.output_names, copy.sink.order = body.source, list(body.output_names), self.owner.order
+        copy.source, copy.output_names, copy.sink.order = body.source, list(body.output_names), self.order
         order.sort(body)
         for node in body.nodes:
-            copy.add(self._copy(node))
-        copy.inputs = self._mapped(body.inputs)
-        copy.sink.set_inputs(self._mapped(body.outputs))
+            copy.add(self.copy(node))
+        copy.inputs = self.mapped(body.inputs)
+        copy.sink.set_inputs(self.mapped(body.outputs))
         return copy
+
+
+class Instance(Copier):
+    """A whole graph as one op runs it."""
+
+    def __init__(self, owner: Control, graph: Graph, arguments: Sequence[Value], prefix: str = "") -> None:
+        self.owner, self.graph, self.prefix, self.order = owner, graph, prefix, owner.order
+        self.values = dict(zip(graph.inputs, arguments, strict=True))
+        self.copies = {value.producer: self.values[value].producer for value in graph.inputs}
+
+    def blank(self, node: Node) -> Node:
+        return self.owner.instance(node)
+
+    def nodes(self) -> Iterator[Node]:
+        """A copy of each node but the inputs, in order."""
+        order.sort(self.graph)
+        return (self.copy(node) for node in list(self.graph.nodes) if node not in self.copies)
+
+    @property
+    def outputs(self) -> list[Value]:
+        return self.mapped(self.graph.outputs)
+
+    @property
+    def effects(self) -> list[Node]:
+        """The copies of the nodes that must run whether or not they are read."""
+        return [self.copies[node] for node in self.graph.sink.controls]
 
 
 def _with_bodies(setting: Any, bodies: dict[Graph, Graph]) -> Any:

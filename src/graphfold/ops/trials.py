@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from graphfold.ir import order
 from graphfold.ir.graph import ABSENT, Graph, Input, Node, Value
-from graphfold.ops.copying import Copier
+from graphfold.ops.copying import Instance
 from graphfold.ops.families.control import Call, Carried, Loop
 from graphfold.ops.inference import Inference
 from graphfold.ops.op import TensorType
@@ -45,10 +45,10 @@ def instantiate(call: Call, inference: Inference) -> Graph:
         copy_facts(given, stand_in.output)
         graph.add(stand_in)
         arguments.append(given if given is ABSENT else stand_in.output)
-    copier = Copier(call, call.function, arguments)
-    for node in copier.nodes():
+    instance = Instance(call, call.function, arguments)
+    for node in instance.nodes():
         graph.add(node)
-    graph.sink.set_inputs(copier.outputs)
+    graph.sink.set_inputs(instance.outputs)
     Inference(inference.space).infer_graph(graph)
     return graph
 

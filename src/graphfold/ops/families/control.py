@@ -42,9 +42,7 @@ class Control(Op):
 
     def instance(self, node: Node) -> Node:
         """A copy of a node of one of the graphs, as this op runs it, with no inputs yet."""
-        copy = type(node)(node.op_type, [], len(node.outputs), node.attrs)
-        copy.source, copy.edited = node.source, node.edited
-        return copy
+        return blank_copy(node)
 
 
 class Conditional(Control):
@@ -245,6 +243,12 @@ def _is_foreseen(node: Node) -> bool:
 
 class Recurrent(Op):
     """A loop over time that is built into one op. Its first input has three axes."""
+
+
+def blank_copy(node: Node) -> Node:
+    copy = type(node)(node.op_type, [], len(node.outputs), node.attrs)
+    copy.source, copy.edited = node.source, node.edited
+    return copy
 
 
 def truth(condition: Value) -> bool | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphfold.ir.graph import Graph, Node, Value
-from graphfold.ops.copying import Copier
+from graphfold.ops.copying import Instance
 from graphfold.ops.families.control import Control
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -22,11 +22,11 @@ def can_inline(node: Control, graph: Graph) -> bool:
     return not node.dependents or (node.pure and any(value.uses for value in node.outputs))
 
 
-def inline(rw: Rewriter, node: Control, graph: Graph, arguments: Sequence[Value]) -> Copier:
+def inline(rw: Rewriter, node: Control, graph: Graph, arguments: Sequence[Value]) -> Instance:
     """Copy the graph next to the node. The caller rewires the node's readers to the `outputs` of the result."""
-    copier = Copier(node, graph, arguments, "" if node.bodies else f"{node.label}/")
-    for copy in copier.nodes():
+    instance = Instance(node, graph, arguments, "" if node.bodies else f"{node.label}/")
+    for copy in instance.nodes():
         for body in copy.bodies:
             rw.context.inference.infer_graph(body)
         rw.insert(copy)
-    return copier
+    return instance
