@@ -48,9 +48,11 @@ def test_attribute_defaults_are_those_of_tensorflow():
         ("TopKV2", {}, [("values", 0), ("indices", 0)]),
         ("Split", {"num_split": 3}, [("output", 0), ("output", 1), ("output", 2)]),
         ("IdentityN", {"T": (dtypes.BOOL, dtypes.INT32)}, [("output", 0), ("output", 1)]),
-        ("CTCBeamSearchDecoder", {"top_paths": 1}, [
-            ("decoded_indices", 0), ("decoded_values", 0), ("decoded_shape", 0), ("log_probability", 0)
-        ]),
+        (
+            "CTCBeamSearchDecoder",
+            {"top_paths": 1},
+            [("decoded_indices", 0), ("decoded_values", 0), ("decoded_shape", 0), ("log_probability", 0)],
+        ),
     ],
 )
 def test_outputs_by_name_and_by_position(op_type, attrs, names):

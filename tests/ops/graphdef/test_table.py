@@ -11,7 +11,6 @@ import pytest
 import graphfold
 from graphfold import formats
 from graphfold.formats.document import Request
-from graphfold.ir import dims
 from graphfold.ops.axes import inverse, span
 from graphfold.ops.graphdef.table import TABLE
 from graphfold.ops.inference import Inference
@@ -252,7 +251,10 @@ def in_order(node, order, rw):
     for position, labels in enumerate(axis_map.inputs):
         if labels is not None:
             if axis_map.broadcasts:
-                inputs[position], labels = rw.unsqueeze(inputs[position], span(axis_map.rank - len(labels))), span(axis_map.rank)
+                inputs[position], labels = (
+                    rw.unsqueeze(inputs[position], span(axis_map.rank - len(labels))),
+                    span(axis_map.rank),
+                )
             inputs[position] = rw.transpose(inputs[position], perm(labels))
     results = zip(node.permuted(rw, order, inputs), axis_map.outputs, strict=False)
     return [rw.transpose(value, inverse(perm(labels))) for value, labels in results]

@@ -19,7 +19,7 @@ from graphfold.ops.families import elementwise as family
 from graphfold.ops.families.elementwise import Elementwise, Kernel, Predicate, Unary, pointwise
 from graphfold.ops.graphdef.base import RealAttr, Respelled, TypeAttr, Varying, clone_with
 from graphfold.ops.graphdef.long_tail import Pure, SameShape
-from graphfold.ops.op import Op, PartialShape, TensorType, agreed
+from graphfold.ops.op import Op, PartialShape, agreed
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder

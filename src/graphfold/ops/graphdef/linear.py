@@ -103,6 +103,18 @@ class Conv(_Padding, _Convolution, linear.Conv):
         groups = factors.reshape(-1, shape[-2]).T
         return groups if groups.shape[1] == 1 else np.repeat(groups, shape[-1] // groups.shape[1], axis=1)
 
+    @property
+    def can_dilate(self) -> bool:
+        """On a CPU only Conv2D can, and only in a TensorFlow that writes the attribute."""
+        return self.op_type == "Conv2D" and "dilations" in self.attrs
+
+    def dilated(
+        self, build: Builder, x: Value, dilations: Sequence[int], padding: Sequence[tuple[int, int]]
+    ) -> Value | None:
+        """The same filters on `x`, which has its channels last, spread out and with this padding."""
+        attrs = {**self.attrs, "dilations": (1, *dilations, 1)}
+        return Conv(self.op_type, self.inputs, 1, attrs).with_padding(build, x, padding)
+
 
 class DepthwiseConv(Conv):
     """Filters end in (input channels, multiplier)."""

@@ -10,6 +10,7 @@ from graphfold.ops.graphdef import (
     generating,
     images,
     linear,
+    lists,
     long_tail,
     matmul,
     reducing,
@@ -20,7 +21,7 @@ from graphfold.ops.graphdef import (
 )
 from graphfold.ops.graphdef.base import Respelled
 
-_MODULES = [elementwise, reshaping, slicing, selecting, generating, reducing, matmul, linear, images, long_tail]
+_MODULES = [elementwise, reshaping, slicing, selecting, generating, reducing, matmul, linear, images, lists, long_tail]
 
 TABLE: dict[str, type[Node]] = {op_type: kind for module in _MODULES for op_type, kind in module.TABLE.items()}
 
