@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -194,6 +194,20 @@ def sample(tensor: Tensor) -> Hashable:
     if tensor.size <= _SAMPLE_SIZE:
         return tensor.dtype, tensor.shape, tensor.array().tobytes()
     return tensor.dtype, tensor.shape, tensor.head(_SAMPLE_SIZE).tobytes()
+
+
+def uniform_element(tensor: Tensor) -> Any:
+    """The Python value that every element has, bit for bit, or None."""
+    if not tensor.size or not (tensor.dtype.native or tensor.dtype is dtypes.BFLOAT16):
+        return None
+    if tensor.size == 1:
+        return tensor.array().item()
+    head = tensor.head(min(tensor.size, _SAMPLE_SIZE))
+    first = head[:1].tobytes()
+    if head.tobytes() != first * head.size:
+        return None
+    is_compact = tensor.stored_bytes <= len(first)
+    return head[0].item() if is_compact or all(p.tobytes() == first * p.size for p in tensor.pieces()) else None
 
 
 def same_elements(a: Tensor, b: Tensor) -> bool:

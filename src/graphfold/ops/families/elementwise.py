@@ -31,6 +31,11 @@ class Elementwise(Op):
     """Computes one element from symbolic integers."""
     commutative: ClassVar[bool] = False
 
+    @property
+    def broadcasts(self) -> bool:
+        """Every data input broadcasts against every other."""
+        return True
+
     def infer_shape(self) -> PartialShape:
         shapes = [value.shape for value in self.data]
         if len(shapes) == 1:
@@ -393,3 +398,7 @@ class Dropout(Op):
 
 class BiasAdd(Add):
     """Adds a vector along the last axis. A format may have an op for this that runtimes fuse."""
+
+    @property
+    def broadcasts(self) -> bool:
+        return False

@@ -178,6 +178,8 @@ class Squeeze(Reshaping):
 
 class Unsqueeze(Reshaping):
     axes: Param[Ints | None]
+    takes_many: ClassVar[bool] = False
+    """One node can add several axes."""
 
     @classmethod
     def build(cls, build: Builder, x: Value, added: Sequence[int]) -> Value:

@@ -79,6 +79,10 @@ class Dropout(family.Dropout):
 class PRelu(Elementwise):
     """The slope broadcasts onto the input, never the other way."""
 
+    @property
+    def broadcasts(self) -> bool:
+        return False
+
     def infer_shape(self) -> PartialShape:
         return self.x.shape
 

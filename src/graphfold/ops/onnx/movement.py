@@ -52,6 +52,7 @@ class Squeeze(reshaping.Squeeze):
 
 class Unsqueeze(reshaping.Unsqueeze):
     axes = IntsOperand(1, attr="axes", since=13)
+    takes_many = True
 
 
 class Flatten(reshaping.Flatten):

@@ -1,0 +1,5 @@
+"""Runs of ops that move data, made shorter."""
+
+from graphfold.passes.chains import broadcasts, reshapes, slices, splits
+
+RULES = [*reshapes.RULES, *slices.RULES, *splits.RULES, *broadcasts.RULES]

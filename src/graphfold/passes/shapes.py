@@ -1,5 +1,0 @@
-"""The shapes pass."""
-
-from graphfold.rewrite.rule import Rule
-
-RULES: list[Rule] = []
