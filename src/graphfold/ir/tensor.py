@@ -43,6 +43,11 @@ class Tensor:
         """What it takes in a file, which a compact encoding can make less than `nbytes`."""
         return self.nbytes
 
+    @property
+    def is_vast(self) -> bool:
+        """A short encoding describes it, but reading all its elements could take for ever."""
+        return self.nbytes > 8 * PIECE_BYTES and self.stored_bytes < self.nbytes // 16
+
     def array(self) -> Array:
         """All elements. The caller must not write to them."""
         raise NotImplementedError
@@ -206,8 +211,9 @@ def uniform_element(tensor: Tensor) -> Any:
     first = head[:1].tobytes()
     if head.tobytes() != first * head.size:
         return None
-    is_compact = tensor.stored_bytes <= len(first)
-    return head[0].item() if is_compact or all(p.tobytes() == first * p.size for p in tensor.pieces()) else None
+    if tensor.is_vast or any(piece.tobytes() != first * piece.size for piece in tensor.pieces()):
+        return None
+    return head[0].item()
 
 
 def same_elements(a: Tensor, b: Tensor) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from graphfold.ir import dims, order
 from graphfold.ir.dims import Dim, Shape, Space
 from graphfold.ir.graph import ENTRY_TYPES, MAX_ENTRIES, Graph, Node, Value
+from graphfold.ops.families.control import Control
 from graphfold.ops.op import Op, PartialShape
 
 MAX_RANK = 64
@@ -38,6 +39,8 @@ class Inference:
         if not isinstance(node, Op):
             return False
         try:
+            if isinstance(node, Control):
+                node.infer_inside(self)
             if always_runs:
                 for size in node.nonzero_sizes():
                     dims.assume_positive(size)

@@ -50,7 +50,7 @@ class _Constants(dict[Hashable, list[Constant]]):
 def duplicate_constant(node: Constant, rw: Rewriter) -> Replacement:
     """Constants of one type and shape and with the same bits are one."""
     tensor = node.tensor
-    if node.output.is_output:
+    if node.output.is_output or tensor.is_vast:
         return None
     similar = rw.state(_Constants).setdefault((sample(tensor), rw.gates.key(node)), [])
     if node in similar:
@@ -105,6 +105,7 @@ def _key(node: Node, rw: Rewriter) -> Hashable:
     commutes = commutes and node.inputs[0].dtype is not dtypes.STRING
     attrs = rw.dialect.signature(node)
     return (
+        type(node),
         node.op_type,
         node.domain,
         frozenset(node.inputs) if commutes else tuple(node.inputs),

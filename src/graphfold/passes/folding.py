@@ -11,9 +11,11 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ir.tensor import SMALL_BYTES, ArrayTensor, Tensor
 from graphfold.ops.op import Op
-from graphfold.rewrite.budget import freed_bytes
+from graphfold.rewrite.budget import FREE_BYTES, freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, graph_rule, rule
+
+_MAX_FELLOWS = 256
 
 
 class _LeftToRuntime(dict[Node, bool]):
@@ -36,7 +38,12 @@ def fold_constants(node: Op, rw: Rewriter) -> Replacement:
     """op(constants) = a constant, if the op is pure and the file does not grow past its budget."""
     if not _has_constant_inputs(node) or not node.pure or not node.foldable or node.forwarded(0) is not None:
         return None
-    growth = _growth(node, [_nbytes(value) for value in node.outputs])
+    if any(value.tensor is not None and value.tensor.is_vast for value in node.inputs):
+        rw.decline(node, "its input is too large to compute on")
+        return None
+    growth = _growth([node])
+    if growth is not None and growth > FREE_BYTES and (together := _growth(_fellow_readers(node))) is not None:
+        growth = min(growth, together)
     if growth is not None and not rw.may_grow(node, growth):
         return None
     results = None if growth is None else _by_kernel(node)
@@ -60,8 +67,10 @@ def fold_in_runtime(rw: Rewriter) -> None:
             rw.decline(node, arrays)
         elif node.alive:
             results = [None if array is None else ArrayTensor(array) for array in arrays]
-            growth = _growth(node, [None if result is None else result.nbytes for result in results])
-            if growth is None or rw.may_grow(node, growth):
+            added = sum(
+                result.nbytes for result, value in zip(results, node.outputs, strict=False) if result and value.uses
+            )
+            if rw.may_grow(node, added - freed_bytes(node.inputs, node)):
                 rw.replace_outputs(node, _as_constants(node, results, rw) or ())
                 rw.commit()
             else:
@@ -80,10 +89,19 @@ def _nbytes(value: Value) -> int | None:
     return value.dtype.bytes_for(size) if value.dtype is not None and isinstance(size, int) else None
 
 
-def _growth(node: Node, sizes: Sequence[int | None]) -> int | None:
-    """By how much folding grows the file, given each output's bytes. None if that is not known."""
-    needed = [size for size, value in zip(sizes, node.outputs, strict=False) if value.uses]
-    return None if None in needed else sum(filter(None, needed)) - freed_bytes(node.inputs, node)
+def _growth(nodes: Sequence[Node]) -> int | None:
+    """By how much folding these nodes grows the file, if their sizes are known."""
+    sizes = [_nbytes(value) for node in nodes for value in node.outputs if value.uses]
+    freed = freed_bytes((value for node in nodes for value in node.inputs), *nodes)
+    return None if None in sizes else sum(filter(None, sizes)) - freed
+
+
+def _fellow_readers(node: Node) -> list[Node]:
+    """The slices of one weight each keep it alive, but free it if they all fold."""
+    largest = max(node.inputs, key=lambda value: value.tensor.nbytes if value.tensor else 0, default=ABSENT)
+    readers = list(largest.uses) if len(largest.uses) <= _MAX_FELLOWS else []
+    will_fold = all(isinstance(reader, Op) and reader.moves_data and _has_constant_inputs(reader) for reader in readers)
+    return readers if readers and will_fold else [node]
 
 
 def _by_kernel(node: Op) -> Sequence[Tensor | None] | None:

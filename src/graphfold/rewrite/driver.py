@@ -20,6 +20,7 @@ from graphfold.rewrite.rule import Rule
 
 DEAD_CODE = "dead-code"
 _CHANGES_PER_NODE = 50
+_MAX_ROUNDS = 100
 _PROGRESS_EVERY = 2048
 
 
@@ -45,7 +46,7 @@ class _Driver:
         self.by_family: dict[type[Node], list[Rule]] = {}
         self.is_first_round = True
         self.ran_at: dict[str, int] = {}
-        self.visits = 0
+        self.visits = self.rounds = 0
         self.cap = 0
 
     def run(self) -> None:
@@ -58,7 +59,7 @@ class _Driver:
         self._round()
         self.is_first_round, self.by_family = False, {}
         while self._round() or self._settle_budget():
-            pass
+            self.rounds += 1
 
     def _settle_budget(self) -> bool:
         self.ran_at.clear()
@@ -133,6 +134,6 @@ class _Driver:
         rw.commit()
 
     def _check_for_cycle(self) -> None:
-        if len(self.changes) > self.cap:
+        if len(self.changes) > self.cap or self.rounds > _MAX_ROUNDS:
             busiest = Counter(change.rule for change in self.changes[-200:]).most_common(4)
             raise RuleCycleError(f"these rules keep undoing each other: {', '.join(name for name, _ in busiest)}")

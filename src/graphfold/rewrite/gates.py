@@ -6,7 +6,7 @@ value also says when it exists, and the Rewriter asks here what a replacement mu
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from graphfold.ir.graph import Node, Value
@@ -30,6 +30,12 @@ class Gates:
     def stand_in(self, old: Value, new: Value) -> Value:
         """`new`, or a copy of it, that exists exactly when `old` does. `old` itself if there is none."""
         return new
+
+    def rewired(self, node: Node, dropped: Mapping[int, Value]) -> None:
+        """The node no longer reads these values at these positions; make it wait for what they did."""
+
+    def settle(self, added: Sequence[Node]) -> None:
+        """A change that added these nodes is about to be committed."""
 
     def reaches(self, value: Value, site: Node) -> bool:
         """Whether `value` exists whenever `site` runs, so that it may be read there."""

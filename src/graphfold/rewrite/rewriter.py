@@ -111,20 +111,24 @@ class Rewriter(Builder):
                 self.replace(old, new)
 
     def set_input(self, node: Node, position: int, value: Value) -> None:
-        """Rewire one edge. Unlike `replace`, it leaves to the rule when the node runs."""
-        self._note_change([node.inputs[position].producer])
+        old = node.inputs[position]
+        self._note_change([old.producer])
         node.set_input(position, value)
         self.revisit(node)
+        self.gates.rewired(node, {position: old})
 
     def set_inputs(self, node: Node, values: Sequence[Value]) -> None:
+        old = dict(enumerate(node.inputs))
         self._note_change(value.producer for value in node.inputs)
         node.set_inputs(values)
         self.revisit(node)
+        self.gates.rewired(node, old)
 
     def set_controls(self, node: Node, controls: Iterable[Node]) -> None:
         self._note_change(node.controls)
         node.set_controls(controls)
         self.worklist.push(node)
+        self.gates.rewired(node, {})
 
     def move(self, node: Node, graph: Graph) -> None:
         """Put the node into another graph, from which its inputs are visible and its readers see it."""
@@ -149,6 +153,8 @@ class Rewriter(Builder):
 
     def commit(self) -> None:
         """End one change. A graph rule calls it after each change that is complete in itself."""
+        if self._has_changed:
+            self.gates.settle(self._added)
         while self._loosened:
             node = self._loosened.pop()
             if node.alive and not node.is_used and is_removable(node):

@@ -50,7 +50,8 @@ _SINCE = {
     "LayerNormalization": 17,
     "Mish": 18,
     "Gelu": 20,
-    "RMSNormalization": 23,
+    "GroupNormalization": 21,
+    **dict.fromkeys(["Attention", "RMSNormalization", "RotaryEmbedding"], 23),
     "Swish": 24,
     "BitCast": 26,
 }
@@ -66,6 +67,7 @@ class OnnxDialect(Dialect):
     constant_op = "Constant"
     index_dtype = dtypes.INT64
     runs_every_node = True
+    matmul_takes_any_rank = True
     table = {op_type: kind for module in _MODULES for op_type, kind in module.TABLE.items()}
 
     def classify(self, op_type: str, domain: str = "") -> type[Node]:

@@ -115,7 +115,7 @@ def _is_indifferent(op: Op, rank: int, keeps_last: bool, rw: Rewriter) -> bool:
             is_plain = op.alpha == 1 and (op.bias is None or (op.beta == 1 and op.bias.rank in (0, 1)))
             can_repack = not op.transpose_b or len(weights.uses) == 1
             return is_plain and can_repack and rw.supports(MatMul, weights.dtype) and rw.supports(Add, weights.dtype)
-        return rank == 2 or rw.dialect.name == "onnx"
+        return rank == 2 or rw.dialect.matmul_takes_any_rank
     if isinstance(op, BiasAdd) and rank < 2:
         return False
     for operand in op.data:
