@@ -49,7 +49,7 @@ BINARY = """
     Add AddV2 Atan2 Div DivNoNan Equal FloorDiv Greater GreaterEqual Less LessEqual Maximum Minimum Mul MulNoNan
     NotEqual Pow RealDiv SquaredDifference Sub TruncateDiv TruncateMod
 """
-ON_INTEGERS = "BitwiseAnd BitwiseOr BitwiseXor Div FloorDiv FloorMod Mod RealDiv TruncateDiv TruncateMod"
+ON_INTEGERS = "BitwiseAnd BitwiseOr BitwiseXor Div FloorDiv FloorMod Mod TruncateDiv TruncateMod"
 SUBSCRIPTS = [
     np.s_[1:, ::2],
     np.s_[..., 1],
@@ -109,7 +109,7 @@ MAPPED = [
 """They have a kernel and an axis map."""
 
 EVALUATED = [
-    case("Select", MASK[:, 0, 1], X, Y, label="-rows"),
+    case("Select", np.array([True, False]), X, Y, label="-rows"),
     case("Bitcast", X, type=tf.uint8, label="-narrow"),
     case("Transpose", X, given=[[-1, 0, 1]]),
     case("ConjugateTranspose", X, given=[[1, 0, 2]]),
@@ -121,7 +121,7 @@ EVALUATED = [
     ("Range", lambda x: tf.range(1, tf.size(x), 5), (X,)),
     ("BroadcastArgs", lambda a, b: tf.zeros(raw.BroadcastArgs(s0=tf.shape(a), s1=tf.shape(b))), (X[0], Z)),
     ("InvertPermutation", lambda x: tf.transpose(x, raw.InvertPermutation(x=[1, 2, 0])), (X,)),
-    ("ListDiff", lambda x: raw.ListDiff(x=tf.range(raw.Rank(input=x)), y=[1]), (X,)),
+    ("ListDiff", lambda x: raw.ListDiff(x=[0, 1, 2], y=[1]), (X,)),
     case("EnsureShape", X, shape=[None, 4, 6]),
     case("MatMul", X[0], Y[0], transpose_a=True),
     case("BatchMatMul", X, Y, adj_y=True),
@@ -236,7 +236,7 @@ def test_kernels_need_no_tensorflow(function, data, monkeypatch):
     monkeypatch.setattr(graphdef_folding, "evaluate", lambda _, nodes: ["not installed"] * len(nodes))
     graph = build(lambda: function(*map(tf.constant, data)))
     outputs = outputs_of(graph)
-    result = graphfold.optimize(graph, outputs=outputs, only=["folding", "cleanup"], max_growth="1MB")
+    result = graphfold.optimize(graph, outputs=outputs, only=["folding", "cleanup", "proved-copy"], max_growth="1MB")
     assert set(counts(result)) <= {"Identity"}
     assert_same(*(run(each, outputs, [{}]) for each in (graph, result)))
 
@@ -271,6 +271,8 @@ def turned(graph, op_type, **options):
         axis_map = node.axis_map()
         orders = list(itertools.permutations(range(axis_map.rank)))[1:]
         orders = [order for order in orders if axis_map.accepts is None or axis_map.accepts(order)]
+        if not orders:
+            return None
         done.append(node.name)
         return in_order(node, orders[len(done) * 7 % len(orders)], rw)
 

@@ -116,6 +116,10 @@ class ChannelsFirstBiasAdd(_AddsVector):
     def infer_shape(self) -> PartialShape:
         return self.x.shape
 
+    def evaluate(self, *data: Array) -> Array | None:
+        (x,), bias = data, self.inputs[1].array
+        return None if bias is None or not dtypes.of(x).native else x + bias.reshape(-1, *[1] * (x.ndim - 2))
+
 
 class AddN(Op):
     """Not of the family of Add, because it does not broadcast."""
