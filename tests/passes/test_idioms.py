@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+
+from support.graphdef import assert_stays, build, check, counts, floats, ints, ops, raw, tf, weights
+
+ONES = [1, 1, 1, 1]
+
+
+def has(result, names):
+    return [name for name in names.split() if counts(result)[name]]
+
+
+# Dilation
+
+
+def spread_out(x, convolve, cropped=((0, 0), (0, 2))):
+    return tf.batch_to_space_nd(convolve(tf.space_to_batch_nd(x, (2, 3), ((2, 2), (3, 5)))), (2, 3), cropped)
+
+
+def conv(x, strides=ONES, padding="VALID"):
+    return tf.nn.conv2d(x, weights(3, 3, 2, 4), strides, padding)
+
+
+def depthwise(x):
+    return tf.nn.depthwise_conv2d(x, weights(3, 3, 2, 2), ONES, "VALID")
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("size", [9, None])
+def test_dilated_convolution(padding, size):
+    def model(x=floats(None, size, size, 2)):
+        return tf.nn.convolution(x, weights(3, 2, 2, 4), padding, dilation_rate=[2, 3])
+
+    assert "SpaceToBatchND" in counts(build(model))
+    assert ops(check(model, sizes=(7, 8))) == "Conv2D"
+
+
+def test_dilated_convolution_in_one_dimension():
+    def model(x=floats(None, None, 2)):
+        return tf.nn.convolution(tf.pad(x, [[0, 0], [8, 0], [0, 0]]), weights(3, 2, 4), "VALID", dilation_rate=[4])
+
+    assert not has(check(model), "Shape SpaceToBatchND BatchToSpaceND")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x=floats(1, 8, 7, 2): spread_out(x, lambda y: conv(y, padding="SAME")),
+        lambda x=floats(1, 8, 7, 2): spread_out(x, lambda y: conv(y, strides=[1, 2, 2, 1])),
+        lambda x=floats(1, 8, 7, 2): spread_out(x, conv, cropped=((3, 0), (0, 0))),
+        lambda x=floats(1, 8, 7, 2): spread_out(x, depthwise),
+    ],
+    ids=["padded", "strided", "cropped", "depthwise"],
+)
+def test_other_ops_between_the_shuffles_stay(model):
+    assert_stays(model)
+
+
+def test_batch_norm_folds_through_batch_to_space():
+    def model(x=floats(None, 8, 7, 2)):
+        return tf.nn.fused_batch_norm(spread_out(x, depthwise), *np.abs(weights(4, 4)), is_training=False)[0]
+
+    assert not has(check(model), "FusedBatchNormV3 Mul")
+
+
+def test_a_scale_for_each_position_stays_behind_batch_to_space():
+    assert_stays(lambda x=floats(1, 8, 7, 2): spread_out(x, depthwise) * weights(7, 1))
+
+
+# Fills
+
+
+@pytest.mark.parametrize(
+    "mask", [lambda noise, keep: tf.floor(keep + noise), lambda noise, keep: tf.cast(noise >= 1 - keep, tf.float32)]
+)
+def test_dropout_goes_only_if_it_keeps_everything(mask):
+    def model(x=floats(None, 4), keep=floats()):
+        return tf.exp(x * mask(tf.random.uniform(tf.shape(x), 0.0, 1.0), keep))
+
+    assert not has(check(model, bind={"keep": 1.0}), "RandomUniform Mul")
+    assert has(check(model, bind={"keep": 0.0}), "RandomUniform")
+
+
+def test_what_is_computed_only_for_its_shape_goes():
+    result = check(lambda x=floats(None, 3): tf.zeros_like(tf.tanh(x @ weights(3, 5))))
+    assert has(result, "MatMul Tanh Fill") == ["Fill"]
+
+
+def test_a_mask_of_ones_goes():
+    assert ops(check(lambda x=floats(None, 3): tf.exp(x * raw.OnesLike(x=x)))) == "Exp"
+
+
+def test_zeros_like_is_shorter_than_a_fill():
+    assert_stays(lambda x=floats(None, 3): raw.ZerosLike(x=x))
+
+
+# Lists
+
+
+def summed(x, *, rows=lambda x, array: array.unstack(x), extra=0, **options):
+    array = rows(x, tf.TensorArray(x.dtype, tf.shape(x)[0] + extra, element_shape=[3], **options))
+
+    def step(i, total):
+        return i + 1, tf.tanh(total) + array.read(i)
+
+    return tf.while_loop(lambda i, _: i < array.size(), step, (0, tf.zeros(3)))[1]
+
+
+@pytest.mark.parametrize("length", [4, None])
+def test_rows_are_read_from_the_tensor(length):
+    assert not any(op.startswith("TensorArray") for op in counts(check(lambda x=floats(length, 3): summed(x))))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"extra": 1},
+        {"extra": 1, "rows": lambda x, array: array.unstack(x).write(4, x[0])},
+        {"rows": lambda x, array: array.scatter([1, 0, 3, 2], x)},
+        {"dynamic_size": True, "extra": -1},
+    ],
+    ids=["unwritten", "written-again", "shuffled", "growing"],
+)
+def test_other_arrays_stay(options):
+    assert has(check(lambda x=floats(4, 3): summed(x, **options)), "TensorArrayReadV3")
+
+
+def test_list_of_rows():
+    def model(x=floats(None, 3), i=ints()):
+        rows = raw.TensorListFromTensor(tensor=x, element_shape=[3])
+        item = raw.TensorListGetItem(input_handle=rows, index=i, element_shape=[3], element_dtype=x.dtype)
+        return item, -raw.TensorListStack(input_handle=rows, element_shape=[3], element_dtype=x.dtype)
+
+    assert ops(check(model, sizes=(3, 4))) == "GatherV2 Neg"
+
+
+@pytest.mark.parametrize("functional", [False, True])
+def test_stacks_have_their_element_shape(functional):
+    def model(x=floats(None, 3)):
+        y = tf.map_fn(tf.tanh, x)
+        return tf.reshape(y, [-1, raw.Shape(input=y)[1], 1])
+
+    assert not has(check(build(model, functional=functional)), "Pack")
+
+
+# Subscripts and copies
+
+
+def test_subscripts_that_only_reshape():
+    assert ops(check(lambda x=floats(None, 1, 3): tf.reshape(x[:, 0, :, None], [-1]))) == "Reshape"
+
+
+def test_subscripts_that_select_stay():
+    assert_stays(lambda x=floats(None, 2, 3): (x[:, 0], x[None, :, ::-1], x[0]))
+
+
+def test_subscript_of_stack():
+    assert ops(check(lambda a=floats(2, 3), b=floats(2, 3): -tf.stack([a, b], -2)[:, -1])) == "Neg"
+    assert_stays(lambda a=floats(2, 3), b=floats(2, 3): (tf.stack([a, b], 1)[1], tf.stack([a, b])[1, 1:]))
+
+
+@pytest.mark.parametrize(
+    ("copy", "other"),
+    [
+        (lambda x: tf.ensure_shape(x, [None, 1, 4, 3]), lambda x: tf.ensure_shape(x, [3, 1, 4, 3])),
+        (lambda x: raw.ResizeBilinear(images=x, size=[1, 4]), lambda x: raw.ResizeBilinear(images=x, size=[4, 1])),
+        (lambda x: tf.reverse(x, [1]), lambda x: tf.reverse(x, [0, 1])),
+        (lambda x: raw.AddN(inputs=[x]), lambda x: raw.AddN(inputs=[x, x])),
+        (lambda x: tf.where(False, -x, x), lambda x: tf.where([True, False, True], -x, x)),
+    ],
+)
+def test_proved_copies(copy, other):
+    assert ops(check(lambda x=floats(None, 1, 4, 3): tf.exp(copy(x)))) == "Exp"
+    assert_stays(lambda x=floats(None, 1, 4, 3): other(x), sizes=(3,))
