@@ -61,7 +61,7 @@ class NewArray(Pure):
 class ArrayRead(ArrayOp):
     def infer_shapes(self) -> Sequence[PartialShape]:
         array = self.array
-        return [array and _known(array.attrs.get("element_shape"))]
+        return [None if array is None else _known(array.attrs.get("element_shape"))]
 
 
 class ArrayGather(ArrayOp):
