@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Fixed, Param
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+    from graphfold.ops.dialect import Dialect
 
 
 def product_shape(a: Shape | None, b: Shape | None) -> Shape | None:
@@ -30,6 +35,17 @@ class MatMul(Op):
     data_slots = slice(0, 2)
     transpose_a: Param[Any] = Fixed(False)
     transpose_b: Param[Any] = Fixed(False)
+
+    @property
+    def has_flags(self) -> bool:
+        return not isinstance(type(self).transpose_a, Fixed)
+
+    def can_take_flags(self, dialect: Dialect) -> bool:
+        """Whether `with_flags` works, perhaps with another op."""
+        return self.has_flags
+
+    def with_flags(self, build: Builder, inputs: Sequence[Value], transpose_a: bool, transpose_b: bool) -> Value:
+        return build.clone(self, inputs, transpose_a=transpose_a, transpose_b=transpose_b).output
 
     def infer_shape(self) -> PartialShape:
         a, b = (value.shape for value in self.data)

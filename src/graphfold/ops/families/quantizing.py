@@ -6,7 +6,11 @@ from graphfold.ir.graph import Sink
 from graphfold.ops.op import Op, PartialShape
 
 
-class Quantize(Op):
+class Converting(Op):
+    """Goes from real numbers to integers or back. Nothing may come between it and the ops around it."""
+
+
+class Quantize(Converting):
     @property
     def foldable(self) -> bool:
         return not any(isinstance(reader, Dequantize) for reader in self.output.uses)
@@ -15,7 +19,7 @@ class Quantize(Op):
         return self.x.shape
 
 
-class Dequantize(Op):
+class Dequantize(Converting):
     @property
     def foldable(self) -> bool:
         return all(isinstance(reader, Sink) for reader in self.output.uses)

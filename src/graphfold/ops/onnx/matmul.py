@@ -2,11 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from graphfold.ir.dtypes import Array
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import matmul
 from graphfold.ops.op import PartialShape
 from graphfold.ops.params import Attr
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+    from graphfold.ops.dialect import Dialect
+
+
+class MatMul(matmul.MatMul):
+    def can_take_flags(self, dialect: Dialect) -> bool:
+        """As a Gemm, which needs no bias from opset 11 on."""
+        on_matrices = all(value.rank == 2 for value in self.data)
+        return on_matrices and self.version >= 11 and dialect.supports(Gemm, self.x.dtype)
+
+    def with_flags(self, build: Builder, inputs: Sequence[Value], transpose_a: bool, transpose_b: bool) -> Value:
+        if transpose_a or transpose_b:
+            return build.make(Gemm, *inputs, transpose_a=int(transpose_a), transpose_b=int(transpose_b))
+        return build.clone(self, inputs).output
 
 
 class Gemm(matmul.Gemm):
@@ -14,6 +33,9 @@ class Gemm(matmul.Gemm):
     transpose_b = Attr("transB", 0)
     alpha = Attr("alpha", 1.0)
     beta = Attr("beta", 1.0)
+
+    def with_flags(self, build: Builder, inputs: Sequence[Value], transpose_a: bool, transpose_b: bool) -> Value:
+        return build.clone(self, inputs, transpose_a=int(transpose_a), transpose_b=int(transpose_b)).output
 
     def infer_shape(self) -> PartialShape:
         a, b = (value.shape or (None, None) for value in self.data)
@@ -31,4 +53,4 @@ class Einsum(matmul.Einsum):
     equation = Attr("equation", "")
 
 
-TABLE: dict[str, type[Node]] = {"MatMul": matmul.MatMul, "Gemm": Gemm, "Einsum": Einsum}
+TABLE: dict[str, type[Node]] = {"MatMul": MatMul, "Gemm": Gemm, "Einsum": Einsum}

@@ -59,7 +59,7 @@ class Dequantize(_Scaled, quantizing.Dequantize):
         return self._stated_dtype or self.inputs[1].dtype
 
 
-class DynamicQuantize(Op):
+class DynamicQuantize(quantizing.Converting):
     """Finds its own scale and zero point, which are its other outputs."""
 
     def infer(self) -> Sequence[TensorType]:

@@ -1,10 +1,11 @@
 """Moves as few bytes through Transposes as possible."""
 
-from graphfold.passes.layout import local
+from graphfold.passes.layout import local, relayout
 
 RULES = [
     local.identity_transpose,
     local.transpose_chain,
     local.transpose_of_unit_axes,
     local.measure_of_transpose,
+    relayout.solve_layout,
 ]

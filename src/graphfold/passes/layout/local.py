@@ -26,8 +26,12 @@ def transpose_chain(node: Transpose, rw: Rewriter) -> Replacement:
     inner = node.x.producer
     if not isinstance(inner, Transpose) or inner.perm is None or node.perm is None:
         return None
-    perm = axes.permute(inner.perm, node.perm)
-    return inner.x if axes.is_identity(perm) else rw.with_data(node, inner.x, perm=perm)
+    perm, shape = axes.permute(inner.perm, node.perm), node.x.shape
+    if axes.is_identity(perm):
+        return inner.x
+    if shape is not None and axes.keeps_elements(node.perm, shape) and len(node.x.uses) > 1:
+        return None  # It would be a second pass over the elements, in place of a Reshape.
+    return rw.with_data(node, inner.x, perm=perm)
 
 
 @rule(Transpose, late=True)

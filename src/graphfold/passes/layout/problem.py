@@ -1,0 +1,200 @@
+"""The graph as the solver sees it: Transposes are gone, and a tensor pays for each extra layout it is needed in.
+
+It is explored from the Transposes outward, so what is far from them costs no time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from graphfold.ir.graph import Graph, Input, Node, Sink, Value
+from graphfold.ops.axes import is_identity, permute, span
+from graphfold.ops.families.control import Conditional, Loop
+from graphfold.ops.families.generating import Measure
+from graphfold.ops.families.linear import Conv
+from graphfold.ops.families.matmul import Einsum, MatMul
+from graphfold.ops.families.quantizing import Converting
+from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
+from graphfold.ops.op import Op
+from graphfold.passes.layout import borders, flattened, products
+from graphfold.passes.layout.charges import BARRED, NODE, Charges
+from graphfold.passes.layout.choices import Choice, Layout, Mover
+from graphfold.passes.layout.mapped import Mapped
+from graphfold.passes.layout.reshapes import Regrouping
+from graphfold.passes.layout.sizes import Sizes
+from graphfold.rewrite.rewriter import Rewriter
+
+NOMINAL_TRIPS = 8
+
+
+class End:
+    """Where a choice meets a net."""
+
+    __slots__ = ("choice", "layout", "net", "perm", "port")
+
+    def __init__(self, net: Net, choice: Choice, port: int, perm: Layout) -> None:
+        self.net = net
+        self.choice = choice
+        self.port = port
+        self.perm = perm
+        """The layout that it has in the graph."""
+        self.layout = perm
+        """The layout that it has in the best solution so far."""
+
+    def layout_in(self, state: object) -> Layout:
+        return permute(self.perm, self.choice.layout(state, self.port))
+
+
+class Net:
+    """A tensor with all its transposed copies. Layouts are relative to `root`, which no Transpose writes."""
+
+    __slots__ = ("ends", "long", "pins", "root", "size", "users", "weight")
+
+    def __init__(self, root: Value) -> None:
+        self.root = root
+        shape = root.shape or ()
+        self.long = {axis for axis, size in enumerate(shape) if size != 1} if 1 in shape else None
+        """The axes whose order decides that of the elements, if not all."""
+        self.ends: list[End] = []
+        self.pins: list[tuple[Node, Layout]] = []
+        """The nodes that need it as it is."""
+        self.users: dict[Layout, int] = {}
+        """How many ends and pins need each copy."""
+        self.size = 0
+        self.weight = 0
+
+    def copies(self, layout: Layout) -> tuple[Layout, ...]:
+        """What a layout needs: a node, and a pass over the elements, which it shares with those in the same order."""
+        return (layout,) if self.long is None else (layout, tuple([axis for axis in layout if axis in self.long]))
+
+    def price(self, copy: Layout) -> int:
+        if self.long is None:
+            return self.weight + NODE
+        return self.weight if len(copy) == len(self.long) else BARRED if self.weight == BARRED else NODE
+
+    def count(self, layout: Layout, change: int) -> None:
+        self.size += change
+        for copy in self.copies(layout):
+            self.users[copy] = self.users.get(copy, 0) + change
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return [copy for copy, users in self.users.items() if users and len(copy) == self.root.rank]
+
+
+def is_relabelling(node: Node) -> bool:
+    """Whether it is a Transpose that the solver may look through."""
+    if not isinstance(node, Transpose) or node.controls or node.dependents:
+        return False
+    return node.x.shape is not None and node.perm is not None
+
+
+def origin(value: Value) -> tuple[Value, Layout]:
+    """The root of a value's net, and the value's layout."""
+    layout = span(value.rank or 0)
+    while isinstance(node := value.producer, Transpose) and is_relabelling(node):
+        value, layout = node.x, permute(node.perm or (), layout)
+    return value, layout
+
+
+class Problem:
+    def __init__(self, rw: Rewriter) -> None:
+        self.rw = rw
+        self.charges = Charges(Sizes(rw.context.model), rw.dialect.name)
+        self.nets: dict[Value, Net] = {}
+        self.movers: dict[Node, Mover | None] = {}
+        self._ports: dict[Value | tuple[Node, int], tuple[Choice, int]] = {}
+        """By the value that is written, or by the reader and its position."""
+        self._ends: dict[Choice, list[End]] = {}
+        self._end_at: dict[tuple[Choice, int], End] = {}
+
+    def net(self, value: Value) -> Net:
+        root, _ = origin(value)
+        if root not in self.nets:
+            self.nets[root] = self._explore(root)
+        return self.nets[root]
+
+    def ends(self, choice: Choice) -> list[End]:
+        """Those whose layout matters. A small constant is simply repacked."""
+        if choice not in self._ends:
+            for port in choice.ports:
+                if not port.value.is_small_constant:
+                    self.net(port.value)
+            found = (self._end_at.get((choice, port)) for port in range(len(choice.ports)))
+            self._ends[choice] = [end for end in found if end is not None]
+        return self._ends[choice]
+
+    def charge(self, choice: Choice, state: object) -> int:
+        return 0 if state == choice.start else choice.mover.charge(choice, state, self.charges)
+
+    def _explore(self, root: Value) -> Net:
+        net, is_grouped = Net(root), isinstance(root.producer, Converting)
+        if root.tensor is None:  # A constant can be stored in any one layout.
+            self._attach(net, root.producer, root, span(root.rank or 0))
+        has_transpose = False
+        for reader, position, layout in _readers(root):
+            self._attach(net, reader, (reader, position), layout)
+            has_transpose |= not is_identity(layout)
+            is_grouped |= isinstance(reader, Converting) and root.tensor is None
+        net.weight = self.charges.sizes.nbytes(root) * _runs_per_inference(root.producer.graph)
+        if not has_transpose and (is_grouped or not self.rw.supports(Transpose, root.dtype)):
+            net.weight = BARRED
+        return net
+
+    def _attach(self, net: Net, node: Node, key: Value | tuple[Node, int], layout: Layout) -> None:
+        owner = node.graph.parent if isinstance(node, Input | Sink) else node
+        if owner is not None and owner not in self.movers:
+            self._add_mover(owner)
+        if key in self._ports:
+            end = self._end_at[self._ports[key]] = End(net, *self._ports[key], layout)
+            net.ends.append(end)
+        else:
+            net.pins.append((node, layout))
+        net.count(layout, 1)
+
+    def _add_mover(self, node: Node) -> None:
+        mover = self.movers[node] = mover_for(node, self.rw)
+        for choice in () if mover is None else mover.choices:
+            for index, port in enumerate(choice.ports):
+                self._ports[port.value if port.reader is None else (port.reader, port.position)] = choice, index
+
+
+def _readers(root: Value) -> Iterator[tuple[Node, int, Layout]]:
+    """Each read of the tensor's elements, through any Transposes."""
+    pending = [(root, span(root.rank or 0))]
+    for value, layout in pending:
+        for reader, positions in value.uses.items():
+            if isinstance(reader, Transpose) and reader.x is value and is_relabelling(reader):
+                pending.append((reader.output, permute(layout, reader.perm or ())))
+            elif not isinstance(reader, Measure):
+                yield from ((reader, position, layout) for position in positions)
+
+
+def _runs_per_inference(graph: Graph) -> int:
+    runs = 1
+    while (owner := graph.parent) is not None:
+        runs, graph = runs * (NOMINAL_TRIPS if isinstance(owner, Loop) else 1), owner.graph
+    return runs
+
+
+def mover_for(node: Node, rw: Rewriter) -> Mover | None:
+    """None for a node whose layout is fixed."""
+    if not isinstance(node, Op) or node.keep or node.controls or node.dependents:
+        return None
+    if isinstance(node, Conditional | Loop):
+        return None if not node.bodies else borders.Looping(node) if isinstance(node, Loop) else borders.Branching(node)
+    if (axis_map := node.axis_map()) is not None:
+        return Mapped(node, axis_map, rw.dialect)
+    if node.output.shape is None:
+        return None
+    if isinstance(node, MatMul):
+        return products.for_product(node, rw)
+    if isinstance(node, Conv):
+        return products.for_convolution(node, rw)
+    if isinstance(node, Einsum) and (terms := node.terms):
+        return products.Contracting(node, terms)
+    if isinstance(node, Reshaping) and (source := node.x.shape) is not None and rw.supports(Reshape, node.x.dtype):
+        result = node.output.shape
+        if 0 not in source:
+            return flattened.for_reshape(node, source, result, rw) or Regrouping(node, source, result, rw)
+    return None

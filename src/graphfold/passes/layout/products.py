@@ -1,0 +1,189 @@
+"""Matrix products, which can take many a Transpose into their flags, their operands or their weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from graphfold.ir import dims
+from graphfold.ir.graph import Value
+from graphfold.ops.axes import Order, permute, span
+from graphfold.ops.families.elementwise import Add
+from graphfold.ops.families.linear import Conv, Sliding
+from graphfold.ops.families.matmul import Einsum, Gemm, MatMul
+from graphfold.ops.families.quantizing import Dequantize
+from graphfold.passes.layout.charges import NODE, Charges
+from graphfold.passes.layout.choices import Choice, Mover, Port
+from graphfold.passes.layout.mapped import aligned
+from graphfold.rewrite.rewriter import Rewriter
+
+_SHORT_ROW = 16
+"""With fewer columns than this, a product is faster with its weights on the right."""
+
+
+def for_product(node: MatMul, rw: Rewriter) -> Mover | None:
+    a, b = (value.rank or 0 for value in node.data)
+    if min(a, b) < 2:
+        return None
+    is_quantized = any(isinstance(value.producer, Dequantize) for value in node.data)
+    if node.has_flags or (node.can_take_flags(rw.dialect) and not is_quantized):
+        return Flagged(node)
+    if a == b:
+        return Batched(node, a)
+    return Dense(node, rw, slot=int(a == 2)) if 2 in (a, b) else None
+
+
+def for_convolution(node: Conv, rw: Rewriter) -> Mover | None:
+    """One that looks at single pixels is a matrix product."""
+    shape, weights, sliding = node.x.shape, node.weights.static_shape, node.sliding
+    if shape is None or weights is None or sliding is None or not is_own_constant(node.weights):
+        return None
+    if any(axis._replace(dilation=1, padding=axis.padding or (0, 0)) != Sliding(1) for axis in sliding):
+        return None
+    return Dense(node, rw, slot=0) if shape[1] == weights[1] and rw.supports(MatMul, node.x.dtype) else None
+
+
+def is_own_constant(value: Value) -> bool:
+    """Whether its reader can have it repacked without a second large copy."""
+    return value.tensor is not None and (len(value.uses) == 1 or value.is_small_constant)
+
+
+def _last_two_swapped(rank: int) -> Order:
+    return (*range(rank - 2), rank - 1, rank - 2)
+
+
+def _on_its_own(mover: Mover, port: Port, accepts: Callable[[Order], bool]) -> Choice:
+    return Choice(mover, len(port.labels), [port], accepts)
+
+
+class Flagged(Mover):
+    """An operand may come transposed, and the result is transposed by swapping the two."""
+
+    node: MatMul
+
+    def __init__(self, node: MatMul) -> None:
+        super().__init__(node)
+        self.bias = node.bias if isinstance(node, Gemm) else None
+        ports = [self.reads(0), self.reads(1)]
+        if self.bias is None or is_own_constant(self.bias):
+            ports.append(self.writes())
+        self.choices = [_on_its_own(self, port, _last_two_swapped(len(port.labels)).__eq__) for port in ports]
+
+    def charge(self, choice: Choice, state: Order, charges: Charges) -> int:
+        return 0 if choice.ports[0].reader else _lost_packing(self.node)
+
+    def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
+        node = self.node
+        moved_a, moved_b, *moved_result = (choice.has_moved for choice in self.choices)
+        flag_a, flag_b = bool(node.transpose_a) != moved_a, bool(node.transpose_b) != moved_b
+        if any(moved_result):
+            inputs[:2], flag_a, flag_b = (inputs[1], inputs[0]), not flag_b, not flag_a
+            if self.bias is not None and (bias := inputs[2]).rank:
+                inputs[2] = rw.transpose(bias, (1, 0)) if bias.rank == 2 else aligned(rw, bias, (1,), (1, 0))
+        return [node.with_flags(rw, inputs, flag_a, flag_b)]
+
+
+def _lost_packing(node: MatMul) -> int:
+    """Runtimes pack constant weights once, but only on the right."""
+    weights = node.inputs[1]
+    return 0 if weights.tensor is None or weights.is_small_constant else weights.tensor.nbytes
+
+
+class Batched(Mover):
+    """Its batch axes come in any order, and (a @ b)' = b' @ a'."""
+
+    node: MatMul
+
+    def __init__(self, node: MatMul, rank: int) -> None:
+        super().__init__(node)
+        *batch, rows, inner, columns = span(rank + 1)
+        self.swapped = columns, inner, rows
+        ports = [self.reads(0, (*batch, rows, inner)), self.reads(1, (*batch, inner, columns))]
+        ports.append(self.writes(0, (*batch, rows, columns)))
+        self.choices = [Choice(self, rank + 1, ports, lambda order: order[-3:] in (self.swapped, self.swapped[::-1]))]
+
+    def charge(self, choice: Choice, state: Order, charges: Charges) -> int:
+        return _lost_packing(self.node) if state[-3:] == self.swapped and len(state) == 3 else 0
+
+    def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
+        return rw.clone(self.node, inputs[::-1] if self.choices[0].state[-3:] == self.swapped else inputs).outputs
+
+
+class Dense(Mover):
+    """One matrix applied along one axis: x @ W on the last, W @ x on the one before, a convolution on axis 1."""
+
+    node: MatMul | Conv
+
+    def __init__(self, node: MatMul | Conv, rw: Rewriter, *, slot: int) -> None:
+        super().__init__(node)
+        self.slot = slot
+        """Which input is the data. The other is the matrix."""
+        self.shape = node.inputs[slot].shape or ()
+        self.rank = rank = len(self.shape)
+        self.axis = 1 if isinstance(node, Conv) else rank - 1 - slot
+        self.can_convolve = rank <= 5 and rw.supports(Conv, node.x.dtype)
+        ports = [self.reads(slot), self.writes()]
+        self.choices = [Choice(self, rank, ports, lambda order: self._form(order) is not None)]
+
+    def _form(self, order: Order) -> str | None:
+        place = order.index(self.axis)
+        # A convolution fails on an image with no pixels, where a product gives an empty result.
+        is_image = place == 1 and all(dims.at_least(self.shape[axis], 1) for axis in order[2:])
+        if place == self.axis and (is_image or not isinstance(self.node, Conv)):
+            return "same"
+        if not is_own_constant(self.node.inputs[1 - self.slot]):
+            return None
+        if place == self.rank - 1:
+            return "right"
+        return "convolution" if is_image and self.can_convolve else "left" if place == self.rank - 2 else None
+
+    def charge(self, choice: Choice, state: Order, charges: Charges) -> int:
+        form, sizes = self._form(state), permute(charges.sizes.shape(self.node.output), state)
+        total = NODE if form != "same" and len(self.node.inputs) > 2 else 0
+        place, weights = state.index(self.axis), self.node.inputs[1 - self.slot]
+        if form != "right" and place < self.rank - 1 and math.prod(sizes[place + 1 :]) < _SHORT_ROW:
+            total += 0 if weights.is_small_constant else math.prod(sizes[:place]) * charges.sizes.nbytes(weights)
+        return total
+
+    def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
+        order = self.choices[0].state
+        form, x, weights = self._form(order), inputs[self.slot], inputs[1 - self.slot].tensor
+        if form == "same" or weights is None:
+            return rw.clone(self.node, inputs).outputs
+        ones = (1,) * (self.rank - 2) if form == "convolution" else ()
+        weights = weights.reshaped(weights.shape[:2] + ones)
+        if (form == "right") != (self.axis == self.rank - 1):
+            weights = weights.transposed((1, 0, *range(2, 2 + len(ones))))
+        operands = (rw.constant(weights), x) if form == "left" else (x, rw.constant(weights))
+        y = rw.make(Conv if ones else MatMul, *operands)
+        return [rw.make(Add, y, aligned(rw, inputs[2], (self.axis,), order)) if len(inputs) > 2 else y]
+
+
+class Contracting(Mover):
+    """An Einsum's equation can name the axes of each tensor in any order."""
+
+    node: Einsum
+
+    def __init__(self, node: Einsum, terms: list[list[str]]) -> None:
+        super().__init__(node)
+        self.terms = terms
+        ports = [*map(self.reads, range(len(node.inputs))), self.writes()]
+        self.choices = [
+            _on_its_own(self, port, partial(_can_spell, term)) for port, term in zip(ports, terms, strict=True)
+        ]
+
+    def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
+        *given, result = (_spell(term, choice.state) for term, choice in zip(self.terms, self.choices, strict=True))
+        return rw.clone(self.node, inputs, equation=f"{','.join(given)}->{result}").outputs
+
+
+def _spell(term: list[str], order: Order) -> str:
+    hidden = "".join(filter(str.isdigit, term))
+    names = "".join(permute(term, order))
+    return names.replace(hidden, "...") if hidden else names
+
+
+def _can_spell(term: list[str], order: Order) -> bool:
+    """The axes of an ellipsis must stay together."""
+    return not any(map(str.isdigit, _spell(term, order)))

@@ -1,0 +1,98 @@
+"""Reshapes move with the groups of axes that they split or merge."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from graphfold.ir.dims import Shape
+from graphfold.ir.graph import Value
+from graphfold.ops.axes import permute, span
+from graphfold.ops.families.reshaping import Reshape, Reshaping
+from graphfold.passes.layout.choices import Choice, Layout, Mover, with_unit_axes_in_place
+from graphfold.rewrite.rewriter import Rewriter
+
+
+class Group(NamedTuple):
+    """Axes of the input and of the output that hold the same factors. None of them has size 1."""
+
+    before: list[int]
+    after: list[int]
+
+
+def groups(source: Shape, result: Shape) -> list[Group]:
+    """The finest groups that are proved, in order."""
+    before, after = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (source, result))
+    a, b = permute(source, before), permute(result, after)
+    from_end = [(len(a) - i, len(b) - j) for i, j in _equal_prefixes(a[::-1], b[::-1])]
+    borders = [(0, 0)]
+    for i, j in sorted({*_equal_prefixes(a, b), *from_end}):
+        if i > borders[-1][0] and j > borders[-1][1]:
+            borders.append((i, j))
+    borders.append((len(a), len(b)))
+    return [Group(before[i:next_i], after[j:next_j]) for (i, j), (next_i, next_j) in itertools.pairwise(borders)]
+
+
+def _equal_prefixes(a: Shape, b: Shape) -> list[tuple[int, int]]:
+    lengths = {product: j for j, product in enumerate(itertools.accumulate(b[:-1], operator.mul), 1)}
+    products = enumerate(itertools.accumulate(a[:-1], operator.mul), 1)
+    return [(i, lengths[product]) for i, product in products if product in lengths]
+
+
+def can_reshape(rw: Rewriter, source: Shape, result: Shape) -> bool:
+    return source == result or rw.native(Reshape).constant_target(source, result) is not None
+
+
+def reshaped(rw: Rewriter, x: Value, source: Shape, result: Shape) -> Value:
+    """`x`, whose shape is `source`, reshaped as `can_reshape` has promised."""
+    if source == result:
+        return x
+    target = rw.native(Reshape).constant_target(source, result)
+    assert target is not None
+    y = rw.reshape(x, target)
+    rw.context.inference.refine_shape(y, result)
+    return y
+
+
+class Regrouping(Mover):
+    node: Reshaping
+
+    def __init__(self, node: Reshaping, source: Shape, result: Shape, rw: Rewriter) -> None:
+        super().__init__(node)
+        self.shapes = source, result
+        self.groups = groups(source, result)
+        self.rw = rw
+        self.choices = [_GroupOrder(self)]
+
+    def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
+        source, result = map(permute, self.shapes, self.choices[0].state)
+        return [reshaped(rw, inputs[0], source, result)]
+
+
+class _GroupOrder(Choice):
+    """Its state is the layouts of the input and of the output."""
+
+    mover: Regrouping
+
+    def __init__(self, mover: Regrouping) -> None:
+        super().__init__(mover, 0, [])
+        self.ports = [mover.reads(0), mover.writes()]
+        self.state = self.start = tuple(span(len(shape)) for shape in mover.shapes)
+
+    def layout(self, state: tuple[Layout, Layout], port: int) -> Layout:
+        return state[port]
+
+    def is_decided_by(self, port: int) -> bool:
+        return 1 not in self.mover.shapes[1 - port]
+
+    def propose(self, port: int, layout: Layout) -> tuple[Layout, Layout] | None:
+        shapes = self.mover.shapes
+        long = [axis for axis in layout if shapes[port][axis] != 1]
+        in_order = sorted(self.mover.groups, key=lambda group: long.index(group[port][0]) if group[port] else 0)
+        if [axis for group in in_order for axis in group[port]] != long:
+            return None
+        other = with_unit_axes_in_place([axis for group in in_order for axis in group[1 - port]], shapes[1 - port])
+        state = (other, layout) if port else (layout, other)
+        return state if state == self.start or can_reshape(self.mover.rw, *map(permute, shapes, state)) else None

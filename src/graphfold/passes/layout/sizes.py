@@ -1,0 +1,52 @@
+"""Sizes for costing. A dynamic dim gets a nominal size here, on which no proof ever rests."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from graphfold.ir.dims import Dim
+from graphfold.ir.graph import Input, Model, Value
+
+NOMINAL_BATCH = 1
+"""For the first axis of one of the model's inputs."""
+NOMINAL_SIZE = 128
+"""For any other dynamic dim."""
+
+_FUNCTIONS: dict[str, Callable[..., int]] = {
+    "floordiv": lambda a, b: a // max(b, 1),
+    "product": lambda a, b: a * b,
+    "min": min,
+    "max": max,
+    "broadcast": max,
+    "equal": lambda a, b: a == b,
+    "less": lambda a, b: a < b,
+    "select": lambda condition, a, b: a if condition else b,
+}
+
+
+class Sizes:
+    def __init__(self, model: Model) -> None:
+        self._space = model.space
+        inputs = model.graph.inputs or [node.output for node in model.graph.nodes if isinstance(node, Input)]
+        self._batches = {value.shape[0] for value in inputs if value.shape and len(value.shape) > 1}
+        self._atoms: list[int] = []
+
+    def shape(self, value: Value) -> tuple[int, ...]:
+        return tuple([size if isinstance(size, int) else max(self._evaluate(size), 1) for size in value.shape or ()])
+
+    def nbytes(self, value: Value) -> int:
+        count = math.prod(self.shape(value))
+        return 4 * count if value.dtype is None else value.dtype.bytes_for(count)
+
+    def _evaluate(self, size: Dim) -> int:
+        if isinstance(size, int):
+            return size
+        known = self._atoms
+        # An atom is made after its arguments, so taking them in order needs no deep recursion.
+        for atom in self._space.atoms[len(known) : max(max(monomial, default=0) for monomial in size.terms) + 1]:
+            if atom.function in _FUNCTIONS:
+                known.append(_FUNCTIONS[atom.function](*map(self._evaluate, atom.args)))
+            else:
+                known.append(int(min(NOMINAL_BATCH if atom in self._batches else NOMINAL_SIZE, atom.hi)))
+        return sum(factor * math.prod([known[atom] for atom in monomial]) for monomial, factor in size.terms.items())
