@@ -15,7 +15,7 @@ from graphfold.ops.params import Attr
 
 def _positions(indices: Array, axis: int) -> tuple[Array, ...]:
     """For each of the indices, the element that it names: its own position, but for one axis."""
-    grid = list(np.indices(indices.shape, sparse=True))
+    grid: list[Array] = list(np.indices(indices.shape, sparse=True))
     grid[axis] = indices
     return tuple(grid)
 

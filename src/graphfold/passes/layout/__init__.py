@@ -5,6 +5,7 @@ from graphfold.passes.layout import local, relayout
 RULES = [
     local.identity_transpose,
     local.transpose_chain,
+    local.sibling_transposes,
     local.transpose_of_unit_axes,
     local.measure_of_transpose,
     relayout.solve_layout,

@@ -8,6 +8,7 @@ from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.axes import Order, permute
+from graphfold.ops.builder import Builder
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.passes.layout.choices import Choice, Mover, Port
@@ -16,16 +17,16 @@ from graphfold.passes.layout.reshapes import can_reshape, groups, reshaped
 from graphfold.rewrite.rewriter import Rewriter
 
 
-def for_reshape(node: Reshaping, source: Shape, result: Shape, rw: Rewriter) -> Mover | None:
+def for_reshape(node: Reshaping, source: Shape, result: Shape, build: Builder) -> Mover | None:
     merged, split = groups(source, result)[-1]
     reader, producer = node.output.sole_reader, node.x.producer
     if len(merged) > 1 and split == [len(result) - 1] and _is_dense(reader) and isinstance(reader, MatMul):
         if reader.x is node.output and len(reader.x.uses[reader]) == 1 and not reader.transpose_a:
-            return _Flattening(node, reader, merged, rw)
+            return _Flattening(node, reader, merged, build)
     elif len(split) > 1 and merged == [len(source) - 1] and _is_dense(producer) and isinstance(producer, MatMul):
         bias = producer.bias if isinstance(producer, Gemm) else None
         if len(node.x.uses) == 1 and (bias is None or (is_own_constant(bias) and bias.shape == source[-1:])):
-            return _Splitting(node, producer, split, rw)
+            return _Splitting(node, producer, split, build)
     return None
 
 
@@ -40,12 +41,12 @@ class _AtDenseLayer(Mover):
 
     node: Reshaping
 
-    def __init__(self, node: Reshaping, dense: MatMul, features: list[int], rw: Rewriter) -> None:
+    def __init__(self, node: Reshaping, dense: MatMul, features: list[int], build: Builder) -> None:
         super().__init__(node)
         self.dense = dense
         self.features = features
         """The axes that are one axis to the dense layer."""
-        self.rw = rw
+        self.build = build
         port = self.port()
         self.shape = port.value.shape or ()
         if all(isinstance(self.shape[axis], int) for axis in features):
@@ -65,7 +66,7 @@ class _AtDenseLayer(Mover):
     def _accepts(self, order: Order) -> bool:
         long = [axis for axis in order if self.shape[axis] != 1]
         rows = sorted(long)[: -len(self.features)]
-        return long[: len(rows)] == rows and can_reshape(self.rw, *self.shapes(order))
+        return long[: len(rows)] == rows and can_reshape(self.build, *self.shapes(order))
 
     def reordered(self, constant: Value, axis: int) -> Value:
         """The constant with the features along this axis in their new order."""
@@ -75,7 +76,7 @@ class _AtDenseLayer(Mover):
         moved = [axis + self.features.index(label) for label in self.choices[0].state if label in self.features]
         apart = tensor.reshaped([*tensor.shape[:axis], *sizes, *tensor.shape[axis + 1 :]])
         perm = [*range(axis), *moved, *range(axis + len(moved), len(apart.shape))]
-        return self.rw.constant(apart.transposed(perm).reshaped(tensor.shape))
+        return self.build.constant(apart.transposed(perm).reshaped(tensor.shape))
 
 
 class _Flattening(_AtDenseLayer):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from graphfold.ops import axes
 from graphfold.ops.families.generating import Measure, ShapeOf, SizeOf
 from graphfold.ops.families.reshaping import Reshape, Transpose
@@ -32,6 +34,27 @@ def transpose_chain(node: Transpose, rw: Rewriter) -> Replacement:
     if shape is not None and axes.keeps_elements(node.perm, shape) and len(node.x.uses) > 1:
         return None  # It would be a second pass over the elements, in place of a Reshape.
     return rw.with_data(node, inner.x, perm=perm)
+
+
+class _Transposed(dict[Hashable, Transpose]):
+    """By graph, input and the order that it gives the elements."""
+
+
+@rule(Transpose)
+def sibling_transposes(node: Transpose, rw: Rewriter) -> Replacement:
+    """Transposes of one tensor that put its elements in the same order are one, however they are spelt."""
+    x, perm = node.x, node.perm
+    if len(x.uses) == 1 or perm is None or x.shape is None or node.controls or axes.keeps_elements(perm, x.shape):
+        return None
+    key = node.graph, x, tuple([axis for axis in perm if x.shape[axis] != 1]), node.device
+    known = rw.state(_Transposed)
+    twin = known.setdefault(key, node)
+    if twin is node or not twin.alive or twin.x is not x or twin.perm is None or twin.controls:
+        known[key] = node
+        return None
+    if not rw.gates.reaches(twin.output, node) or twin.graph is not node.graph:
+        return None
+    return rw.transpose(twin.output, axes.permute(axes.inverse(twin.perm), perm))
 
 
 @rule(Transpose, late=True)

@@ -5,10 +5,11 @@ It is explored from the Transposes outward, so what is far from them costs no ti
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from graphfold.ir.graph import Graph, Input, Node, Sink, Value
+from graphfold.ir.graph import Graph, Input, Model, Node, Sink, Value
 from graphfold.ops.axes import is_identity, permute, span
+from graphfold.ops.builder import Builder
 from graphfold.ops.families.control import Conditional, Loop
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.linear import Conv
@@ -22,7 +23,6 @@ from graphfold.passes.layout.choices import Choice, Layout, Mover
 from graphfold.passes.layout.mapped import Mapped
 from graphfold.passes.layout.reshapes import Regrouping
 from graphfold.passes.layout.sizes import Sizes
-from graphfold.rewrite.rewriter import Rewriter
 
 NOMINAL_TRIPS = 8
 
@@ -98,9 +98,9 @@ def origin(value: Value) -> tuple[Value, Layout]:
 
 
 class Problem:
-    def __init__(self, rw: Rewriter) -> None:
-        self.rw = rw
-        self.charges = Charges(Sizes(rw.context.model), rw.dialect.name)
+    def __init__(self, model: Model, build: Builder) -> None:
+        self.build = build
+        self.charges = Charges(Sizes(model), build.dialect.name)
         self.nets: dict[Value, Net] = {}
         self.movers: dict[Node, Mover | None] = {}
         self._ports: dict[Value | tuple[Node, int], tuple[Choice, int]] = {}
@@ -113,6 +113,9 @@ class Problem:
         if root not in self.nets:
             self.nets[root] = self._explore(root)
         return self.nets[root]
+
+    def transposed_nets(self, nodes: Iterable[Node]) -> list[Net]:
+        return list({self.net(node.x): None for node in nodes if isinstance(node, Transpose) and is_relabelling(node)})
 
     def ends(self, choice: Choice) -> list[End]:
         """Those whose layout matters. A small constant is simply repacked."""
@@ -137,14 +140,14 @@ class Problem:
             has_transpose |= not is_identity(layout)
             is_grouped |= isinstance(reader, Converting) and root.tensor is None
         net.weight = self.charges.sizes.nbytes(root) * _runs_per_inference(root.producer.graph)
-        if not has_transpose and (is_grouped or not self.rw.supports(Transpose, root.dtype)):
+        if not has_transpose and (is_grouped or not self.build.supports(Transpose, root.dtype)):
             net.weight = BARRED
         return net
 
     def _attach(self, net: Net, node: Node, key: Value | tuple[Node, int], layout: Layout) -> None:
         owner = node.graph.parent if isinstance(node, Input | Sink) else node
         if owner is not None and owner not in self.movers:
-            self._add_mover(owner)
+            self.add(owner, mover_for(owner, self.build))
         if key in self._ports:
             end = self._end_at[self._ports[key]] = End(net, *self._ports[key], layout)
             net.ends.append(end)
@@ -152,8 +155,8 @@ class Problem:
             net.pins.append((node, layout))
         net.count(layout, 1)
 
-    def _add_mover(self, node: Node) -> None:
-        mover = self.movers[node] = mover_for(node, self.rw)
+    def add(self, node: Node, mover: Mover | None) -> None:
+        self.movers[node] = mover
         for choice in () if mover is None else mover.choices:
             for index, port in enumerate(choice.ports):
                 self._ports[port.value if port.reader is None else (port.reader, port.position)] = choice, index
@@ -177,24 +180,24 @@ def _runs_per_inference(graph: Graph) -> int:
     return runs
 
 
-def mover_for(node: Node, rw: Rewriter) -> Mover | None:
+def mover_for(node: Node, build: Builder) -> Mover | None:
     """None for a node whose layout is fixed."""
     if not isinstance(node, Op) or node.keep or node.controls or node.dependents:
         return None
     if isinstance(node, Conditional | Loop):
         return None if not node.bodies else borders.Looping(node) if isinstance(node, Loop) else borders.Branching(node)
     if (axis_map := node.axis_map()) is not None:
-        return Mapped(node, axis_map, rw.dialect)
+        return Mapped(node, axis_map, build.dialect)
     if node.output.shape is None:
         return None
     if isinstance(node, MatMul):
-        return products.for_product(node, rw)
+        return products.for_product(node, build)
     if isinstance(node, Conv):
-        return products.for_convolution(node, rw)
+        return products.for_convolution(node, build)
     if isinstance(node, Einsum) and (terms := node.terms):
         return products.Contracting(node, terms)
-    if isinstance(node, Reshaping) and (source := node.x.shape) is not None and rw.supports(Reshape, node.x.dtype):
+    if isinstance(node, Reshaping) and (source := node.x.shape) is not None and build.supports(Reshape, node.x.dtype):
         result = node.output.shape
         if 0 not in source:
-            return flattened.for_reshape(node, source, result, rw) or Regrouping(node, source, result, rw)
+            return flattened.for_reshape(node, source, result, build) or Regrouping(node, source, result, build)
     return None

@@ -9,6 +9,7 @@ from functools import partial
 from graphfold.ir import dims
 from graphfold.ir.graph import Value
 from graphfold.ops.axes import Order, permute, span
+from graphfold.ops.builder import Builder
 from graphfold.ops.families.elementwise import Add
 from graphfold.ops.families.linear import Conv, Sliding
 from graphfold.ops.families.matmul import Einsum, Gemm, MatMul
@@ -22,26 +23,26 @@ _SHORT_ROW = 16
 """With fewer columns than this, a product is faster with its weights on the right."""
 
 
-def for_product(node: MatMul, rw: Rewriter) -> Mover | None:
+def for_product(node: MatMul, build: Builder) -> Mover | None:
     a, b = (value.rank or 0 for value in node.data)
     if min(a, b) < 2:
         return None
     is_quantized = any(isinstance(value.producer, Dequantize) for value in node.data)
-    if node.has_flags or (node.can_take_flags(rw.dialect) and not is_quantized):
+    if node.has_flags or (node.can_take_flags(build.dialect) and not is_quantized):
         return Flagged(node)
     if a == b:
         return Batched(node, a)
-    return Dense(node, rw, slot=int(a == 2)) if 2 in (a, b) else None
+    return Dense(node, build, slot=int(a == 2)) if 2 in (a, b) else None
 
 
-def for_convolution(node: Conv, rw: Rewriter) -> Mover | None:
+def for_convolution(node: Conv, build: Builder) -> Mover | None:
     """One that looks at single pixels is a matrix product."""
     shape, weights, sliding = node.x.shape, node.weights.static_shape, node.sliding
     if shape is None or weights is None or sliding is None or not is_own_constant(node.weights):
         return None
     if any(axis._replace(dilation=1, padding=axis.padding or (0, 0)) != Sliding(1) for axis in sliding):
         return None
-    return Dense(node, rw, slot=0) if shape[1] == weights[1] and rw.supports(MatMul, node.x.dtype) else None
+    return Dense(node, build, slot=0) if shape[1] == weights[1] and build.supports(MatMul, node.x.dtype) else None
 
 
 def is_own_constant(value: Value) -> bool:
@@ -115,14 +116,14 @@ class Dense(Mover):
 
     node: MatMul | Conv
 
-    def __init__(self, node: MatMul | Conv, rw: Rewriter, *, slot: int) -> None:
+    def __init__(self, node: MatMul | Conv, build: Builder, *, slot: int) -> None:
         super().__init__(node)
         self.slot = slot
         """Which input is the data. The other is the matrix."""
         self.shape = node.inputs[slot].shape or ()
         self.rank = rank = len(self.shape)
         self.axis = 1 if isinstance(node, Conv) else rank - 1 - slot
-        self.can_convolve = rank <= 5 and rw.supports(Conv, node.x.dtype)
+        self.can_convolve = rank <= 5 and build.supports(Conv, node.x.dtype)
         ports = [self.reads(slot), self.writes()]
         self.choices = [Choice(self, rank, ports, lambda order: self._form(order) is not None)]
 

@@ -11,9 +11,8 @@ from collections.abc import Iterable
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ops.axes import inverse, is_identity, permute
 from graphfold.ops.families.control import Loop
-from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.layout.choices import Layout, Mover
-from graphfold.passes.layout.problem import Problem, is_relabelling, origin
+from graphfold.passes.layout.problem import Problem, origin
 from graphfold.passes.layout.solver import solve
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
@@ -22,12 +21,8 @@ from graphfold.rewrite.rule import graph_rule
 @graph_rule
 def solve_layout(rw: Rewriter) -> None:
     """Transpose(op(Transpose(x))) = op'(x), for whichever ops leave the fewest bytes to transpose."""
-    transposes = [node for node in rw.nodes() if isinstance(node, Transpose) and is_relabelling(node)]
-    if not transposes:
-        return
-    problem = Problem(rw)
-    nets = dict.fromkeys(problem.net(node.x) for node in transposes)
-    for move in solve(problem, nets):
+    problem = Problem(rw.context.model, rw)
+    for move in list(solve(problem, problem.transposed_nets(rw.nodes()))):
         rebuild(rw, (choice.mover for choice in move))
         rw.commit()
 

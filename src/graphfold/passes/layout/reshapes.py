@@ -10,6 +10,7 @@ from typing import NamedTuple
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Value
 from graphfold.ops.axes import permute, span
+from graphfold.ops.builder import Builder
 from graphfold.ops.families.reshaping import Reshape, Reshaping
 from graphfold.passes.layout.choices import Choice, Layout, Mover, with_unit_axes_in_place
 from graphfold.rewrite.rewriter import Rewriter
@@ -41,8 +42,8 @@ def _equal_prefixes(a: Shape, b: Shape) -> list[tuple[int, int]]:
     return [(i, lengths[product]) for i, product in products if product in lengths]
 
 
-def can_reshape(rw: Rewriter, source: Shape, result: Shape) -> bool:
-    return source == result or rw.native(Reshape).constant_target(source, result) is not None
+def can_reshape(build: Builder, source: Shape, result: Shape) -> bool:
+    return source == result or build.native(Reshape).constant_target(source, result) is not None
 
 
 def reshaped(rw: Rewriter, x: Value, source: Shape, result: Shape) -> Value:
@@ -59,15 +60,16 @@ def reshaped(rw: Rewriter, x: Value, source: Shape, result: Shape) -> Value:
 class Regrouping(Mover):
     node: Reshaping
 
-    def __init__(self, node: Reshaping, source: Shape, result: Shape, rw: Rewriter) -> None:
+    def __init__(self, node: Reshaping, source: Shape, result: Shape, build: Builder) -> None:
         super().__init__(node)
         self.shapes = source, result
         self.groups = groups(source, result)
-        self.rw = rw
+        self.build = build
         self.choices = [_GroupOrder(self)]
 
     def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
-        source, result = map(permute, self.shapes, self.choices[0].state)
+        state: tuple[Layout, Layout] = self.choices[0].state
+        source, result = map(permute, self.shapes, state)
         return [reshaped(rw, inputs[0], source, result)]
 
 
@@ -95,4 +97,4 @@ class _GroupOrder(Choice):
             return None
         other = with_unit_axes_in_place([axis for group in in_order for axis in group[1 - port]], shapes[1 - port])
         state = (other, layout) if port else (layout, other)
-        return state if state == self.start or can_reshape(self.mover.rw, *map(permute, shapes, state)) else None
+        return state if state == self.start or can_reshape(self.mover.build, *map(permute, shapes, state)) else None

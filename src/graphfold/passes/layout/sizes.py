@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from graphfold.ir.dims import Dim
-from graphfold.ir.graph import Input, Model, Value
+from graphfold.ir.graph import Model, Value
 
 NOMINAL_BATCH = 1
 """For the first axis of one of the model's inputs."""
@@ -28,8 +28,7 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 class Sizes:
     def __init__(self, model: Model) -> None:
         self._space = model.space
-        inputs = model.graph.inputs or [node.output for node in model.graph.nodes if isinstance(node, Input)]
-        self._batches = {value.shape[0] for value in inputs if value.shape and len(value.shape) > 1}
+        self._batches = {value.shape[0] for value in model.graph.inputs if value.shape and len(value.shape) > 1}
         self._atoms: list[int] = []
 
     def shape(self, value: Value) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ combinations is a minimum cut. With two layouts in play, a solution that no move
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from graphfold.ops.axes import inverse, permute
@@ -29,21 +29,21 @@ class Term(NamedTuple):
     choices: list[Choice]
 
 
-def solve(problem: Problem, nets: Iterable[Net]) -> list[list[Choice]]:
-    """Set the choices' states, starting from these nets. Returns the choices that each move changed."""
-    moves: list[list[Choice]] = []
+def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
+    """Set the choices' states, starting from these nets. Yields each move once it is made."""
     while True:
         visits: Counter[tuple[Net, Layout]] = Counter()
-        before = len(moves)
+        has_gained = False
         for net in nets:
             for layout in net.layouts:
                 if visits[net, layout] or len(net.layouts) == 1:
                     continue
                 if move := _best_part(problem, _spread(problem, net, layout, visits)):
                     _apply(problem, move)
-                    moves.append(list(move))
-        if len(moves) == before:
-            return moves
+                    has_gained = True
+                    yield move
+        if not has_gained:
+            return
         nets = [net for net in problem.nets.values() if len(net.layouts) > 1]
 
 
@@ -65,7 +65,7 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visits: Counter[tuple[N
     enter(seed, layout)
     while certain or guessed:
         end, layout = (certain or guessed).popleft()
-        if end.choice not in move and (state := _state_for(end, layout)) not in (None, end.choice.state):
+        if end.choice not in move and (state := state_for(end, layout)) not in (None, end.choice.state):
             move[end.choice] = state
             for other in problem.ends(end.choice):
                 if other is not end and (wanted := other.layout_in(state)) != other.layout:
@@ -73,7 +73,7 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visits: Counter[tuple[N
     return move
 
 
-def _state_for(end: End, layout: Layout) -> Any:
+def state_for(end: End, layout: Layout) -> Any:
     choice, wanted = end.choice, permute(inverse(end.perm), layout)
     state = choice.propose(end.port, wanted)
     if state is None and end.net.long is not None:
