@@ -7,7 +7,8 @@ BOTH = [{"c": True}, {"c": False}]
 
 
 def branch(condition, then, otherwise, results="float[?,?] r"):
-    return f"If ({condition}) <then_branch = t () => ({results}) {{ {then} }}, else_branch = e () => ({results}) {{ {otherwise} }}>"
+    first, second = (f"b () => ({results}) {{ {nodes} }}" for nodes in (then, otherwise))
+    return f"If ({condition}) <then_branch = {first}, else_branch = {second}>"
 
 
 def graph(nodes, inputs="float[N,3] x, bool c", outputs="float[?,?] y", **arguments):

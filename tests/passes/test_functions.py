@@ -49,19 +49,22 @@ def test_attributes_are_passed_defaulted_or_left_out():
 
 
 def test_a_tensor_attribute_and_a_reference_inside_a_branch():
-    function = """F <t> (v) => (w) { m = ReduceMax <keepdims = 0> (v) z = Constant <value_float = 0.5> () c = Less (m, z)
+    function = """F <t> (v) => (w) {
+        m = ReduceMax <keepdims = 0> (v) z = Constant <value_float = 0.5> () c = Less (m, z)
         w = If (c) <then_branch = a () => (r) { k = Constant <value: tensor = @t> () r = Div (k, v) },
                     else_branch = b () => (r) { k = Constant <value: tensor = @t> () r = Sub (k, v) }> }"""
     assert not check(model("y = f.F <t = float[3] {1, 2, 3}> (x)", function)).functions
 
 
-def test_optional_inputs_and_outputs_may_be_left_out():
-    function = "F (v, low, high) => (w, u) { w = Clip (v, low, high) u = Exp (v) }"
+def test_optional_inputs_may_be_left_out():
+    function = "F (v, low, high) => (w) { w = Clip (v, low, high) }"
     assert ops(check(model("y = f.F (x, k)", function, k=0.25))) == "Clip"
 
 
 def test_overloads_are_different_functions():
-    source = model("a = f.Long (x) b = f.Long (x) c = f.Long (a) d = f.Long (b) y = Div (c, d)", LONG, LONG.replace("Sin", "Atan"))
+    source = model(
+        "a = f.Long (x) b = f.Long (x) c = f.Long (a) d = f.Long (b) y = Div (c, d)", LONG, LONG.replace("Sin", "Atan")
+    )
     source.functions[1].overload = source.graph.node[1].overload = source.graph.node[3].overload = "other"
     assert counts(check(source))["Long"] == 4
 

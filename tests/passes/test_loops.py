@@ -67,7 +67,9 @@ def test_invariant_work_is_done_once():
 
 @pytest.mark.parametrize("work", ["a = Gather (x, far)", "a = Mul (x, w)", "q = Div (far, n) a = Cast <to = 1> (q)"])
 def test_work_that_may_fail_stays_in_a_loop_that_may_not_run(work):
-    model = graph("y = " + loop("n, yes, x", f"{work} t = Sub (a, s)"), inputs="float[N,3] x, float[K] w, int64 n", far=7)
+    model = graph(
+        "y = " + loop("n, yes, x", f"{work} t = Sub (a, s)"), inputs="float[N,3] x, float[K] w, int64 n", far=7
+    )
     assert outer_ops(check(model, feeds=[{"n": 0}], sizes=[{"K": 5}])) == ["Loop"]
 
 

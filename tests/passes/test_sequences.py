@@ -1,6 +1,6 @@
 import pytest
 
-from support.onnx import assert_stays, check, counts, ops, parse
+from support.onnx import assert_stays, check, ops, parse
 
 
 def graph(nodes, outputs="float[?,?] y", inputs="float[N,5] x", **arguments):
@@ -35,8 +35,8 @@ def test_an_unbound_item_is_a_gather_at_any_position():
 
 
 def test_keepdims_beside_a_scalar_size():
-    nodes = "s = SplitToSequence <axis = 1, keepdims = 0> (x, one) a = SequenceAt (s, two) y = Shape (a)"
-    assert counts(check(graph(nodes, "int64[?] y")))["Shape"] == 1
+    nodes = "s = SplitToSequence <axis = 1, keepdims = 0> (x, one) y = SequenceAt (s, two)"
+    assert ops(check(graph(nodes, "float[?] y"))) == "Gather"
 
 
 def test_a_sequence_that_is_an_output_stays():

@@ -35,7 +35,9 @@ def test_strings():
 @pytest.mark.parametrize("code", [onnx.TensorProto.FLOAT8E4M3FN, onnx.TensorProto.INT4])
 def test_types_that_numpy_lacks(code):
     name = onnx.TensorProto.DataType.Name(code).lower()
-    result = graphfold.optimize(parse(f"g () => ({name}[3] y) {{ y = Cast <to = {code}> (w) }}", 21, w=[1.0, -2.0, 6.0]))
+    result = graphfold.optimize(
+        parse(f"g () => ({name}[3] y) {{ y = Cast <to = {code}> (w) }}", 21, w=[1.0, -2.0, 6.0])
+    )
     (tensor,) = result.graph.initializer
     assert tensor.data_type == code
     assert onnx.numpy_helper.to_array(tensor).astype(np.float32).tolist() == [1, -2, 6]
@@ -50,7 +52,9 @@ def test_a_node_that_fails_spoils_no_other():
 
 def constant_loop(trips, body):
     step = f"b (int64 i, bool c, s) => (bool d, t) {{ d = Identity (c) {body} }}"
-    return parse(f"g () => (float[?] y) {{ y = Loop (n, go, v) <body = {step}> }}", n=trips, go=True, v=[1.0], k=[2**20])
+    return parse(
+        f"g () => (float[?] y) {{ y = Loop (n, go, v) <body = {step}> }}", n=trips, go=True, v=[1.0], k=[2**20]
+    )
 
 
 def test_a_long_loop_is_not_run():

@@ -65,8 +65,7 @@ def concat_of_list(node: ConcatFromSequence, rw: Rewriter) -> Replacement:
     """ConcatFromSequence([a, b, ...]) = Concat(a, b, ...), and the parts of a split are their whole."""
     source = node.x.producer
     if isinstance(source, SplitToSequence) and not source.is_ambiguous and source.drops_axis == bool(node.stacks):
-        rank = source.x.rank or 0
-        if source.axis == node.axis or abs(source.axis - node.axis) == rank:
+        if abs(source.axis - node.axis) in (0, source.x.rank):
             return source.x
     items = _items(node.x)
     if not items or not rw.supports(Concat, items[0].dtype):

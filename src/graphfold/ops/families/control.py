@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
     from graphfold.ops.inference import Inference
 
-MAX_EXPANDED_SIZE = 20_000
+MAX_EXPANDED_SIZE = 2_000
 """A tower of functions that each call the next one twice would otherwise be followed without end."""
 
 

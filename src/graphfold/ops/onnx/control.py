@@ -18,6 +18,7 @@ from graphfold.ops.op import Op, TensorType, agreed, axis_in
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
+    from graphfold.ops.inference import Inference
 
 
 class If(family.Conditional):
@@ -94,11 +95,11 @@ class Loop(family.Loop):
         counter, condition = self.body.inputs[:2]
         return [(counter, (dtypes.INT64, None)), (condition, (dtypes.BOOL, None))]
 
-    def infer(self) -> Sequence[TensorType]:
+    def infer_inside(self, inference: Inference) -> None:
         count = self.state_count
         if len(self.inputs[2:]) != count or not count <= len(self.outputs) == len(self.body.outputs) - 1:
             raise ValueError("its body does not fit its inputs and outputs")
-        return super().infer()
+        super().infer_inside(inference)
 
 
 class Scan(family.Loop):
@@ -148,12 +149,12 @@ class Scan(family.Loop):
         ]
         return list(zip(self.body.inputs[self.state_count :], types, strict=True))
 
-    def infer(self) -> Sequence[TensorType]:
+    def infer_inside(self, inference: Inference) -> None:
         if self.version < 9:
             raise ValueError("before opset 9 it has a batch axis")
         if not 0 <= self.state_count <= len(self.outputs) == len(self.body.outputs):
             raise ValueError("its body does not fit its inputs and outputs")
-        return super().infer()
+        super().infer_inside(inference)
 
 
 TABLE: dict[str, type[Node]] = {"If": If, "Loop": Loop, "Scan": Scan}

@@ -87,7 +87,7 @@ class OneHot(Op):
             return None
         count, wide = int(depth.item()), indices.astype(np.int64)
         is_hot = np.where(wide < 0, wide + count, wide)[..., None] == np.arange(count)
-        return np.moveaxis(values.ravel()[is_hot.astype(np.uint8)], -1, self.axis)
+        return np.moveaxis(np.take(values, is_hot.astype(np.uint8)), -1, self.axis)
 
     def axis_map(self) -> AxisMap | None:
         rank = self.output.rank
@@ -138,10 +138,11 @@ class Unique(Op):
         shape, axis = self.x.shape, self.attrs.get("axis")
         distinct: list[Dim | None] | None = [None]
         count = self.x.size
-        if axis is not None:
-            distinct, count = (None, None) if shape is None else (list(shape), shape[axis])
-            if distinct is not None:
-                distinct[axis] = None
+        if axis is not None and shape is None:
+            distinct = None
+        elif axis is not None and shape is not None:
+            distinct = [*shape]
+            distinct[axis], count = None, shape[axis]
         return [(self.x.dtype, distinct), (dtypes.INT64, [None]), (dtypes.INT64, [count]), (dtypes.INT64, [None])]
 
 

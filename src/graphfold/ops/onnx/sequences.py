@@ -88,7 +88,8 @@ class SplitToSequence(MakesSequence):
 
     @property
     def drops_axis(self) -> bool:
-        return self.operand(1) is None and not self.attrs.get("keepdims", 1)
+        """The standard ignores `keepdims` beside a size of 1, but ONNX Runtime and PyTorch's exporter do not."""
+        return self.step == 1 and not self.attrs.get("keepdims", 1)
 
     @property
     def step(self) -> int | None:
@@ -98,9 +99,9 @@ class SplitToSequence(MakesSequence):
 
     @property
     def is_ambiguous(self) -> bool:
-        """With a scalar size and no `keepdims`, the standard keeps the axis, but ONNX Runtime may drop it."""
+        """It is not known whether the axis is dropped."""
         sizes = self.operand(1)
-        return sizes is not None and not sizes.rank and not self.attrs.get("keepdims", 1)
+        return sizes is not None and not sizes.rank and self.step != 1 and not self.attrs.get("keepdims", 1)
 
     def infer_contents(self) -> Contents:
         shape, sizes, step = self.x.shape, self.operand(1), self.step

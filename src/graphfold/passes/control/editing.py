@@ -30,7 +30,7 @@ def content(value: Value) -> Hashable:
 def operation(node: Node) -> Hashable:
     """What nodes share that do the same to their inputs. `repr` tells 0.0 from -0.0."""
     wanted = tuple(value.name != "" for value in node.outputs)
-    return type(node), node.op_type, len(node.inputs), wanted, repr(sorted(node.attrs.items()))
+    return id(type(node)), node.op_type, len(node.inputs), wanted, repr(sorted(node.attrs.items()))
 
 
 def is_movable(node: Node) -> bool:

@@ -23,25 +23,34 @@ def inline_function(rw: Rewriter) -> None:
         has_changed = False
         graphs = dict.fromkeys([rw.graph, *_reachable(rw)])
         calls = Counter(node.function for graph in graphs for node in graph.walk() if isinstance(node, Call))
+        sizes: dict[Graph, int] = {}
         for node in list(rw.graph.walk()):
-            if isinstance(node, Call) and node.alive and not node.keep and _pays(node, calls[node.function], rw):
+            if isinstance(node, Call) and node.alive and not node.keep and _pays(node, calls[node.function], sizes, rw):
                 rw.site = node
                 rw.replace_outputs(node, inline(rw, node, node.function, node.arguments).outputs)
                 rw.commit()
                 has_changed |= not node.alive
 
 
-def _pays(node: Call, calls: int, rw: Rewriter) -> bool:
+def _pays(node: Call, calls: int, sizes: dict[Graph, int], rw: Rewriter) -> bool:
     if not node.may_inline or not can_inline(node, node.function):
         return False
     if calls == 1:
         return True
-    own = sum(not isinstance(inner, Constant | Input) for inner in node.function.walk())
-    size = max(own, node.expanded_size or 0)
+    size = _expanded_size(node.function, sizes)
     if size > MAX_EXPANDED_SIZE or not (size <= _SMALL or node.simplifies):
         return False
     # The function itself goes with its last call, and equal constants are shared again.
     return rw.may_grow(node, size * _NODE_BYTES * (calls - 1) // calls)
+
+
+def _expanded_size(function: Graph, sizes: dict[Graph, int]) -> int:
+    """Its nodes once every call in it is inlined, as it stands now."""
+    if function not in sizes:
+        sizes[function] = MAX_EXPANDED_SIZE + 1  # For a function that calls itself.
+        nodes = (node for node in function.walk() if not isinstance(node, Constant | Input))
+        sizes[function] = sum(_expanded_size(node.function, sizes) if isinstance(node, Call) else 1 for node in nodes)
+    return sizes[function]
 
 
 @graph_rule

@@ -1,0 +1,118 @@
+"""Folding of whole regions, where a value in the middle is too large to store but what comes out is not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphfold.ir import order
+from graphfold.ir.graph import ABSENT, Node, Value
+from graphfold.ir.tensor import ArrayTensor, Tensor
+from graphfold.ops.inference import Inference
+from graphfold.ops.op import Op
+from graphfold.ops.trials import Snapshot
+from graphfold.passes.folding import _agrees, _by_kernel, _nbytes
+from graphfold.rewrite.budget import FREE_BYTES
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import graph_rule
+
+_MAX_WORKING_BYTES = 64 << 20
+_NODE_BYTES = 32
+"""The least that a node takes in a file, with its names."""
+
+
+class _Failed(set[Node]):
+    """The last nodes of the regions that could not be computed."""
+
+
+@graph_rule
+def fold_constant_region(rw: Rewriter) -> None:
+    """f(g(constants)) = a constant, even where g(constants) alone would grow the file."""
+    if not any(node.alive for node, rule in rw.context.journal.declined if rule == "fold-constants"):
+        return
+    failed = rw.state(_Failed)
+    for region in _regions(rw):
+        members = set(region)
+        results = [value for node in region for value in node.outputs if not members.issuperset(value.uses)]
+        if len(region) == 1 or region[-1] in failed or not _pays(region, results):
+            continue
+        tensors = _compute(region, results, rw)
+        if tensors is None:
+            failed.add(region[-1])
+            continue
+        for value, tensor in zip(results, tensors, strict=True):
+            rw.site = value.producer
+            rw.replace(value, rw.constant(tensor))
+        rw.commit()
+
+
+def _read_by(node: Node) -> list[Value]:
+    return [value for value in (*node.inputs, *(order.captures(node) if node.bodies else ())) if value is not ABSENT]
+
+
+def _regions(rw: Rewriter) -> list[list[Node]]:
+    """The connected groups of nodes that depend on constants alone, each in order."""
+    leaders: dict[Node, Node] = {}
+
+    def leader(node: Node) -> Node:
+        while (above := leaders.setdefault(node, node)) is not node:
+            leaders[node] = leaders[above]
+            node = above
+        return node
+
+    found: dict[Node, None] = {}
+    for node in rw.nodes():
+        if not isinstance(node, Op) or node.keep or node.controls or node.dependents:
+            continue
+        read = _read_by(node)
+        if all(value.tensor is not None or value.producer in found for value in read) and node.pure and node.foldable:
+            found[node] = None
+            for value in read:
+                if not value.is_small_constant:
+                    leaders[leader(value.producer)] = leader(node)
+    regions: dict[Node, list[Node]] = {}
+    for node in found:
+        regions.setdefault(leader(node), []).append(node)
+    return list(regions.values())
+
+
+def _pays(region: list[Node], results: list[Value]) -> bool:
+    members = {*region, *(inner for node in region for body in node.bodies for inner in (*body.walk(), body.sink))}
+    given = {value: value.tensor for node in region for value in _read_by(node) if value.tensor is not None}
+    working = [_nbytes(value) or 0 for value in (*given, *(value for node in region for value in node.outputs))]
+    sizes = list(map(_nbytes, results))
+    if None in sizes or sum(working) > _MAX_WORKING_BYTES:
+        return False
+    freed = sum(tensor.stored_bytes for value, tensor in given.items() if members.issuperset(value.uses))
+    return sum(filter(None, sizes)) <= freed + len(region) * _NODE_BYTES + FREE_BYTES
+
+
+def _compute(region: list[Node], results: list[Value], rw: Rewriter) -> list[Tensor] | None:
+    """The values hold their tensors only for this while, or other rules would take them for stored constants."""
+    before, inference = Snapshot(region), Inference(rw.context.model.space)
+    try:
+        for node in region:
+            inference.update(node)
+            tensors = _evaluate(node, rw)
+            for value in node.outputs:
+                if value.uses:
+                    if value.index >= len(tensors) or not _agrees(tensors[value.index], value):
+                        return None
+                    tensor = value.tensor = tensors[value.index]
+                    if tensor is not None:
+                        value.dtype, value.shape, value.entries = tensor.dtype, tensor.shape, None
+        return [value.tensor for value in results if value.tensor is not None]
+    finally:
+        before.restore()
+
+
+def _evaluate(node: Node, rw: Rewriter) -> Sequence[Tensor | None]:
+    sizes = [_nbytes(value) for value in node.outputs if value.uses]
+    if not isinstance(node, Op) or sum(filter(None, sizes)) > _MAX_WORKING_BYTES:
+        return ()
+    if None not in sizes and (tensors := _by_kernel(node)) is not None:
+        return tensors
+    arrays = "" if rw.context.evaluator is None else rw.context.evaluator([node])[0]
+    return () if isinstance(arrays, str) else [None if array is None else ArrayTensor(array) for array in arrays]
+
+
+RULES = [fold_constant_region]
