@@ -73,6 +73,10 @@ class Space:
     def __init__(self) -> None:
         self.atoms: list[Expr] = []
         self._interned: dict[object, Expr] = {}
+        self.has_guarded = False
+        """Some expression allows for a size of zero."""
+        self.is_outdated = False
+        """A size has been proved positive since then, so deriving them again may give simpler ones."""
 
     def dim(self, label: str = "") -> Expr:
         """A new size, equal to no other."""
@@ -191,6 +195,7 @@ def assume_positive(dim: Dim) -> None:
         if isinstance(size, int) or size.lo >= 1:
             continue
         size.lo = 1
+        size.space.is_outdated |= size.space.has_guarded
         if size.function in ("broadcast", "min"):
             pending += size.args
         elif len(size.terms) == 1:
@@ -312,6 +317,7 @@ def select(condition: Dim, a: Dim, b: Dim) -> Dim:
     (a_lo, a_hi), (b_lo, b_hi) = bounds(a), bounds(b)
     if condition == a and a_lo == 0:
         a_lo = 1
+    _space_of(condition).has_guarded = True
     return _space_of(condition).atom("select", (condition, a, b), min(a_lo, b_lo), max(a_hi, b_hi))
 
 

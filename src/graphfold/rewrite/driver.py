@@ -54,6 +54,9 @@ class _Driver:
         self._remove_unreachable()
         always_runs = context.dialect.runs_every_node and rw.graph is context.model.graph
         context.inference.infer_graph(rw.graph, always_runs=always_runs)
+        if context.model.space.is_outdated:
+            context.inference.infer_graph(rw.graph, always_runs=always_runs)
+            context.model.space.is_outdated = False
         self.cap = len(self.changes) + 1000 + _CHANGES_PER_NODE * sum(len(g.nodes) for g in context.model.graphs)
         self.cap += _CHANGES_PER_NODE * len(rw.nodes())
         self._round()

@@ -75,10 +75,13 @@ class Reshape(Reshaping):
 
     def nonzero_sizes(self) -> Iterable[Dim]:
         entries = self.inputs[1].entries
-        if entries is None or -1 not in entries or not self.zero_copies:
+        source = self.x.shape
+        if entries is None or not self.zero_copies:
             return ()
-        stated = _stated_sizes(entries, self.x.shape, zero_copies=True)
-        return [size for size in stated if size is not None]
+        if -1 in entries:
+            return [size for size in _stated_sizes(entries, source, zero_copies=True) if size is not None]
+        # A 0 past the input's last axis has nothing to copy.
+        return [] if source is None else [size for size in entries[len(source) :] if dims.at_least(size, 0)]
 
     @classmethod
     def constant_target(cls, source: Shape | None, result: Shape, nonzero: Collection[Dim] = ()) -> Ints | None:

@@ -279,6 +279,10 @@ class Pad(Op):
         """What the constant mode pads with, if that is known."""
         raise NotImplementedError
 
+    def with_amounts(self, build: Builder, x: Value, amounts: Sequence[tuple[Dim, Dim]]) -> Value | None:
+        """The same kind of padding on `x`, if the amounts are constant."""
+        return None
+
     def infer_shape(self) -> PartialShape:
         shape, amounts = self.x.shape, self.amounts
         if shape is None or amounts is None:

@@ -57,8 +57,13 @@ _SINCE = {
 }
 """The first opset of each op that a rule may build, if that is after the oldest."""
 
-_ANY_NATIVE_TYPE = set("Cast Concat Flatten Gather Identity Reshape Shape Slice Squeeze Transpose Unsqueeze".split())
-_ON_SIZES = set("Add Div Expand Mul Split Sub Tile".split())
+_ANY_NATIVE_TYPE = set(
+    "Cast Concat Expand Flatten Gather Identity Reshape Shape Slice Squeeze Transpose Unsqueeze".split()
+)
+_ON_SIZES = set("Add Div Mul Split Sub Tile".split())
+_ON_FLAGS = {"And", "Not", "Or"}
+_COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+_COMPARED = (dtypes.FLOAT32, dtypes.INT32, dtypes.INT64)
 _ON_SIZES_SINCE_12 = {"Max", "Min"}
 
 
@@ -83,4 +88,6 @@ class OnnxDialect(Dialect):
             return dtype.native and dtype.kind != "complex" and (op_type != "Flatten" or dtype.is_float)
         if op_type in _ON_SIZES or (op_type in _ON_SIZES_SINCE_12 and self.version >= 12):
             return dtype in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT32, dtypes.INT64)
+        if op_type in _ON_FLAGS or op_type in _COMPARISONS:
+            return dtype is dtypes.BOOL if op_type in _ON_FLAGS else dtype in _COMPARED and self.version >= 9
         return dtype is dtypes.FLOAT32

@@ -165,6 +165,11 @@ class Pad(selecting.Pad):
         fill: float | None = self.attrs.get("value", 0) if given is None else given.scalar
         return fill
 
+    def with_amounts(self, build: Builder, x: Value, amounts: Sequence[tuple[Dim, Dim]]) -> Value | None:
+        pads = [pair[side] for side in (0, 1) for pair in amounts]
+        is_constant = all(isinstance(amount, int) for amount in pads)
+        return build.with_data(self, x, pads=pads, axes=()) if is_constant else None
+
     def axis_map(self) -> AxisMap | None:
         return None if self.axes is None else super().axis_map()
 

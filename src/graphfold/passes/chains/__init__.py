@@ -1,5 +1,5 @@
 """Runs of ops that move data, made shorter."""
 
-from graphfold.passes.chains import broadcasts, reshapes, slices, splits
+from graphfold.passes.chains import alike, broadcasts, gathers, reshapes, slices, splits
 
-RULES = [*reshapes.RULES, *slices.RULES, *splits.RULES, *broadcasts.RULES]
+RULES = [*reshapes.RULES, *slices.RULES, *splits.RULES, *broadcasts.RULES, *alike.RULES, *gathers.RULES]

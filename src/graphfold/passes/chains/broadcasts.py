@@ -3,34 +3,87 @@
 from __future__ import annotations
 
 from graphfold.ir import dims
+from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Value
-from graphfold.ops.families.elementwise import Elementwise
+from graphfold.ops.families.elementwise import Div, Elementwise, FloorDiv, FloorMod, Pow, TruncateMod
 from graphfold.ops.families.generating import Fill
-from graphfold.ops.families.selecting import Expand
+from graphfold.ops.families.reshaping import Reshaping
+from graphfold.ops.families.selecting import Expand, Tile, as_size
+from graphfold.ops.op import Op
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
+
+_MAX_OPERANDS = 8
 
 
 @rule(Elementwise)
 def needless_expand(node: Elementwise, rw: Rewriter) -> Replacement:
     """f(Expand(x), y) = f(x, y) when broadcasting x against y gives the same shape."""
     data = node.data
-    for index, operand in enumerate(data if len(data) > 1 else ()):
-        producer = operand.producer
-        if not isinstance(producer, Expand | Fill) or not node.broadcasts:
-            continue
-        small = producer.x.shape if isinstance(producer, Expand) else ()
-        shapes = [small, *(other.shape for other in data[:index] + data[index + 1 :])]
-        if None not in shapes and dims.broadcast_shapes(shapes) == node.output.shape:  # type: ignore[arg-type]
-            if (source := _before_expanding(producer, rw)) is not None:
-                return rw.with_data(node, *data[:index], source, *data[index + 1 :])
+    for index, operand in enumerate(data if 1 < len(data) <= _MAX_OPERANDS else ()):
+        if isinstance(operand.producer, Expand | Fill | Tile | Reshaping) and node.broadcasts:
+            shapes = [_shape_before(operand), *(other.shape for other in data[:index] + data[index + 1 :])]
+            if None not in shapes and dims.broadcast_shapes(shapes) == node.output.shape:  # type: ignore[arg-type]
+                return rw.with_data(node, *data[:index], _before(operand, rw), *data[index + 1 :])
     return None
 
 
-def _before_expanding(node: Expand | Fill, rw: Rewriter) -> Value | None:
-    if isinstance(node, Expand):
-        return node.x
-    return None if node.element is None else rw.constant(node.element)
+def _shape_before(value: Value) -> Shape | None:
+    """The shape of what `value` is a broadcast of."""
+    node = value.producer
+    if isinstance(node, Fill):
+        return None if node.element is None else ()
+    if not isinstance(node, Expand | Tile | Reshaping) or node.x.shape is None or value.shape is None:
+        return None
+    small, large = node.x.shape, value.shape
+    if isinstance(node, Reshaping):
+        return small if (1,) * (len(large) - len(small)) + small == large else None
+    repeats_units = all(before in (1, after) for before, after in zip(small, large, strict=False))
+    return small if isinstance(node, Expand) or repeats_units else None
 
 
-RULES = [needless_expand]
+def _before(value: Value, rw: Rewriter) -> Value:
+    node = value.producer
+    if isinstance(node, Fill) and node.element is not None:
+        return rw.constant(node.element)
+    assert isinstance(node, Op)
+    return node.x
+
+
+@rule(Elementwise)
+def expand_last(node: Elementwise, rw: Rewriter) -> Replacement:
+    """f(Expand(x), constants) = Expand(f(x, constants)), which computes each element once."""
+    varying = [operand for operand in node.data if operand.tensor is None]
+    if len(varying) != 1 or not isinstance(expand := varying[0].producer, Expand | Fill):
+        return None
+    (operand,) = varying
+    is_scalar = all(other is operand or other.size == 1 for other in node.data)
+    if len(operand.uses) > 1 or _shape_before(operand) is None or not is_scalar or not node.broadcasts:
+        return None
+    target = expand.inputs[1 if isinstance(expand, Expand) else 0]
+    # On an empty tensor the op computes nothing, so it must not be one that can fail.
+    may_fail = isinstance(node, Div | FloorDiv | FloorMod | TruncateMod | Pow) and not (
+        node.x.dtype and node.x.dtype.is_float
+    )
+    if may_fail or operand.rank != node.output.rank or not rw.supports(Expand, node.output.dtype):
+        return None
+    small = _before(operand, rw)
+    return rw.make(
+        Expand, rw.with_data(node, *(small if other is operand else other for other in node.data)), target=target
+    )
+
+
+@rule(Expand)
+def expand_chain(node: Expand, rw: Rewriter) -> Replacement:
+    """Expand(Expand(x)) = Expand(x) when the outer target alone gives the same shape."""
+    small, target = _shape_before(node.x), node.inputs[1].entries
+    if (
+        small is None
+        or target is None
+        or dims.broadcast_shapes([small, tuple(map(as_size, target))]) != node.output.shape
+    ):
+        return None
+    return rw.with_data(node, _before(node.x, rw))
+
+
+RULES = [needless_expand, expand_last, expand_chain]

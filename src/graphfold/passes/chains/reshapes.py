@@ -5,16 +5,20 @@ from __future__ import annotations
 from graphfold.ir import dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import permute, without
 from graphfold.ops.families.elementwise import Add, BiasAdd, Elementwise
 from graphfold.ops.families.matmul import Gemm, MatMul
-from graphfold.ops.families.reducing import Softmax
+from graphfold.ops.families.reducing import Reduce, Softmax
 from graphfold.ops.families.reshaping import Reshape, Reshaping, resolve_target
+from graphfold.ops.families.selecting import Pad
 from graphfold.ops.op import Op
+from graphfold.ops.params import Attr
 from graphfold.passes.shapes.targets import reshape_by_constants
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 _MAX_BETWEEN = 24
+_MAX_PADDED_RANK = 5
 
 
 @rule(Reshaping)
@@ -59,22 +63,32 @@ def reshape_pair(node: Reshaping, rw: Rewriter) -> Replacement:
     if found is None:
         return None
     between, entries = found
-    source, reshaped = entries[0].x.shape, entries[0].output.shape
-    if source is None or reshaped is None or any(e.x.shape != source or e.output.shape != reshaped for e in entries):
+    reshaped, inner, result = entries[0].output.shape, node.x.shape, node.output.shape
+    if not reshaped or not inner or any(entry.output.shape != reshaped for entry in entries):
         return None
-    keeps_last = bool(source and reshaped and source[-1] == reshaped[-1])
-    if not all(_is_indifferent(op, len(source), keeps_last, rw) for op in between):
-        return None
-    shape = (*source[:-1], node.x.shape[-1]) if keeps_last and node.x.shape else source
     inside = set(between)
     freed = sum(all(reader in inside for reader in entry.output.uses) for entry in entries)
     biases = sum(isinstance(op, Gemm) and op.bias is not None for op in between)
-    if freed + (shape == node.output.shape) <= biases:
-        return None
-    new = {entry.output: entry.x for entry in entries}
+    source = entries[0].x.shape
+    if source is not None and all(entry.x.shape == source for entry in entries):
+        keeps_last = source[-1:] == reshaped[-1:]
+        gain = freed + (result == ((*source[:-1], inner[-1]) if keeps_last else source)) - biases
+        if gain > 0 and all(_is_indifferent(op, len(source), keeps_last, rw) for op in between):
+            return redo(node, _rebuilt_on({entry.output: entry.x for entry in entries}, between, rw), rw)
+    # Otherwise the first Reshapes may give the last one's shape at once.
+    if result is not None and freed == len(entries) and biases <= 1:
+        keeps_last = result[-1:] == inner[-1:]
+        if all(_is_indifferent(op, len(result), keeps_last, rw) for op in between):
+            shape = (*result[:-1], reshaped[-1]) if keeps_last else result
+            starts = {e.output: new for e in entries if (new := reshape_by_constants(rw, e.x, shape)) is not None}
+            return _rebuilt_on(starts, between, rw) if len(starts) == len(entries) else None
+    return None
+
+
+def _rebuilt_on(new: dict[Value, Value], between: list[Op], rw: Rewriter) -> Value:
     for op in between:
         new[op.output] = _rebuilt(op, [new.get(value, value) for value in op.inputs], rw)
-    return redo(node, new[node.x], rw)
+    return new[between[-1].output]
 
 
 def _between(node: Reshaping) -> tuple[list[Op], list[Reshaping]] | None:
@@ -140,4 +154,39 @@ def _rebuilt(op: Op, inputs: list[Value], rw: Rewriter) -> Value:
     return rw.clone(op, inputs).output
 
 
-RULES = [reshape_chain, reshape_pair]
+@rule(Reshaping)
+def kept_dims(node: Reshaping, rw: Rewriter) -> Replacement:
+    """A reduction and a Reshape that puts its axes back, or drops them, are one reduction."""
+    reduce = node.x.producer
+    if not isinstance(reduce, Reduce) or len(node.x.uses) > 1 or not isinstance(type(reduce).keep_dims, Attr):
+        return None
+    shape, reduced = reduce.x.shape, reduce.reduced
+    if shape is None or reduced is None:
+        return None
+    kept = tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
+    other = permute(shape, without(len(shape), reduced)) if reduce.keep_dims else kept
+    if other != node.output.shape:
+        return None
+    return rw.clone(reduce, keep_dims=type(reduce.keep_dims)(not reduce.keep_dims)).output
+
+
+@rule(Reshaping)
+def unit_axes_around_pad(node: Reshaping, rw: Rewriter) -> Replacement:
+    """Reshape(Pad(Reshape(x))) = Reshape(Pad(x)) when the inner one only adds or drops axes of size 1."""
+    pad = node.x.producer
+    if not isinstance(pad, Pad) or len(node.x.uses) > 1 or not isinstance(inner := pad.x.producer, Reshaping):
+        return None
+    source, amounts = inner.x.shape, pad.amounts
+    if source is None or amounts is None or pad.x.shape is None or len(source) > _MAX_PADDED_RANK:
+        return None
+    sized = [(size, pair) for size, pair in zip(pad.x.shape, amounts, strict=True) if size != 1 or pair != (0, 0)]
+    if [size for size, _ in sized] != [size for size in source if size != 1]:
+        return None
+    pairs = (pair for _, pair in sized)
+    moved = [(0, 0) if size == 1 else next(pairs) for size in source]
+    is_final = tuple(size + sum(pair) for size, pair in zip(source, moved, strict=True)) == node.output.shape
+    padded = pad.with_amounts(rw, inner.x, moved) if is_final or len(pad.x.uses) == 1 else None
+    return padded and redo(node, padded, rw)
+
+
+RULES = [reshape_chain, reshape_pair, kept_dims, unit_axes_around_pad]
