@@ -82,7 +82,7 @@ def test_dropout_goes_only_if_it_keeps_everything(mask):
 
 
 def test_what_is_computed_only_for_its_shape_goes():
-    result = check(lambda x=floats(None, 3): tf.zeros_like(tf.tanh(x @ weights(3, 5))))
+    result = check(lambda x=floats(None, 3): tf.zeros_like(tf.tanh(x @ weights(3, 5) + 1)))
     assert has(result, "MatMul Tanh Fill") == ["Fill"]
 
 
@@ -91,7 +91,7 @@ def test_a_mask_of_ones_goes():
 
 
 def test_zeros_like_is_shorter_than_a_fill():
-    assert_stays(lambda x=floats(None, 3): raw.ZerosLike(x=x))
+    assert_stays(lambda x=floats(None, 3): raw.ZerosLike(x=x @ weights(3, 5)))
 
 
 # Lists
@@ -155,7 +155,7 @@ def test_subscripts_that_select_stay():
 
 
 def test_subscript_of_stack():
-    assert ops(check(lambda a=floats(2, 3), b=floats(2, 3): -tf.stack([a, b], -2)[:, -1])) == "Neg"
+    assert ops(check(lambda a=floats(2, 3), b=floats(2, 3): a - tf.stack([a, b], -2)[:, -1])) == "Sub"
     assert_stays(lambda a=floats(2, 3), b=floats(2, 3): (tf.stack([a, b], 1)[1], tf.stack([a, b])[1, 1:]))
 
 

@@ -11,6 +11,8 @@ from graphfold.ops.op import Op
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
+_NODES_FOR_A_SHAPE = 3
+
 
 @rule(FillLike)
 def fill_like(node: FillLike, rw: Rewriter) -> Replacement:
@@ -26,11 +28,21 @@ def fill_like(node: FillLike, rw: Rewriter) -> Replacement:
 
 
 def _is_computed_for_its_shape(x: Value) -> bool:
-    producer = x.producer
-    if len(x.uses) > 1 or not isinstance(producer, Op) or not producer.pure or not producer.foldable:
+    """Whether as many nodes serve only to give `x` as it takes to put its shape together from what they read."""
+    freed, values = 0, [x]
+    for value in values:
+        producer = value.producer
+        if freed < _NODES_FOR_A_SHAPE and len(value.uses) == 1 and _passes_sizes_on(producer):
+            freed += 1
+            values += producer.inputs
+    return freed == _NODES_FOR_A_SHAPE
+
+
+def _passes_sizes_on(node: Node) -> bool:
+    if not isinstance(node, Op) or not node.pure or not node.foldable or len(node.outputs) > 1:
         return False
-    at_hand = {size for operand in producer.inputs for size in operand.shape or ()}
-    return all(isinstance(size, int) or size in at_hand for size in x.shape or ())
+    at_hand = {size for operand in node.inputs for size in operand.shape or ()}
+    return node.output.shape is not None and all(isinstance(size, int) or size in at_hand for size in node.output.shape)
 
 
 def _has_shape_anyway(reader: Node, node: FillLike) -> bool:
