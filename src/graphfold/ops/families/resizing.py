@@ -43,17 +43,21 @@ class BlockShuffle(Spatial):
             return [None] * 4
         if len(shape) != 4 or self.block < 1:
             raise ValueError("it needs a batch of images and a positive block size")
-        return self.image_shape(*self.shuffled(shape[3 if self.channels_last else 1], sizes))
+        return self.image_shape(*self.shuffled(shape[3 if self.channels_last else 1], sizes, self.block))
 
-    def shuffled(self, channels: Dim, sizes: Sequence[Dim]) -> tuple[Dim, list[Dim]]:
+    @staticmethod
+    def shuffled(channels: Dim, sizes: Sequence[Dim], block: int) -> tuple[Dim, list[Dim]]:
+        """The channels and the spatial sizes of the result."""
         raise NotImplementedError
 
 
 class DepthToSpace(BlockShuffle):
-    def shuffled(self, channels: Dim, sizes: Sequence[Dim]) -> tuple[Dim, list[Dim]]:
-        return dims.floor_div(channels, self.block**2), [size * self.block for size in sizes]
+    @staticmethod
+    def shuffled(channels: Dim, sizes: Sequence[Dim], block: int) -> tuple[Dim, list[Dim]]:
+        return dims.floor_div(channels, block**2), [size * block for size in sizes]
 
 
 class SpaceToDepth(BlockShuffle):
-    def shuffled(self, channels: Dim, sizes: Sequence[Dim]) -> tuple[Dim, list[Dim]]:
-        return channels * self.block**2, [dims.floor_div(size, self.block) for size in sizes]
+    @staticmethod
+    def shuffled(channels: Dim, sizes: Sequence[Dim], block: int) -> tuple[Dim, list[Dim]]:
+        return channels * block**2, [dims.floor_div(size, block) for size in sizes]

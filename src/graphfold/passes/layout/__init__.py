@@ -1,11 +1,13 @@
 """Moves as few bytes through Transposes as possible."""
 
-from graphfold.passes.layout import local, relayout
+from graphfold.passes.layout import local, relayout, runs
 
 RULES = [
     local.identity_transpose,
     local.transpose_chain,
     local.sibling_transposes,
+    runs.shortest_run,
+    runs.block_shuffle,
     local.transpose_of_unit_axes,
     local.measure_of_transpose,
     relayout.solve_layout,

@@ -83,7 +83,7 @@ def _obstacle(problem: Problem, seed: Net, layout: Layout) -> str:
                 continue
             node, state = end.choice.mover.node, state_for(end, layout)
             if state is None or (charge := problem.charge(end.choice, state)) >= BARRED:
-                return f"{_describe(node, net)} can't work in the other layout"
+                return f"{_describe(node, net)} cannot work in the other layout"
             if charge > 2 * NODE:
                 return f"{_describe(node, net)} would be slower in the other layout"
             for other in problem.ends(end.choice):

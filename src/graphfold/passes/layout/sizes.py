@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
-from graphfold.ir.dims import Dim
+from graphfold.ir.dims import Dim, Expr
 from graphfold.ir.graph import Model, Value
 
 NOMINAL_BATCH = 1
@@ -29,6 +30,7 @@ class Sizes:
     def __init__(self, model: Model) -> None:
         self._space = model.space
         self._batches = {value.shape[0] for value in model.graph.inputs if value.shape and len(value.shape) > 1}
+        self._model = model
         self._atoms: list[int] = []
 
     def shape(self, value: Value) -> tuple[int, ...]:
@@ -38,14 +40,33 @@ class Sizes:
         count = math.prod(self.shape(value))
         return 4 * count if value.dtype is None else value.dtype.bytes_for(count)
 
+    @cached_property
+    def _sources(self) -> dict[Dim, Dim]:
+        """For a size that an op could not derive, the size of the same axis of its input."""
+        sources: dict[Dim, Dim] = {}
+        for node in self._model.graph.walk():
+            before, after = (values[0].shape or () if values else () for values in (node.inputs, node.outputs))
+            for old, new in zip(before, after, strict=True) if len(before) == len(after) else ():
+                if new not in before:
+                    sources.setdefault(new, old)
+        return sources
+
+    def _guess(self, symbol: Expr, number: int) -> int:
+        source = NOMINAL_SIZE if symbol.label else self._sources.get(symbol, NOMINAL_SIZE)
+        return self._evaluate(source) if _newest_atom(source) < number else NOMINAL_SIZE
+
     def _evaluate(self, size: Dim) -> int:
         if isinstance(size, int):
             return size
         known = self._atoms
         # An atom is made after its arguments, so taking them in order needs no deep recursion.
-        for atom in self._space.atoms[len(known) : max(max(monomial, default=0) for monomial in size.terms) + 1]:
+        for atom in self._space.atoms[len(known) : _newest_atom(size) + 1]:
             if atom.function in _FUNCTIONS:
                 known.append(_FUNCTIONS[atom.function](*map(self._evaluate, atom.args)))
             else:
-                known.append(int(min(NOMINAL_BATCH if atom in self._batches else NOMINAL_SIZE, atom.hi)))
+                known.append(NOMINAL_BATCH if atom in self._batches else self._guess(atom, len(known)))
         return sum(factor * math.prod([known[atom] for atom in monomial]) for monomial, factor in size.terms.items())
+
+
+def _newest_atom(size: Dim) -> int:
+    return -1 if isinstance(size, int) else max(max(monomial, default=0) for monomial in size.terms)

@@ -1,0 +1,177 @@
+"""A run of Reshapes and Transposes becomes the shortest equal one.
+
+Ops that treat every element alike may stand between them, and move to the end.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from graphfold.ir.dims import Shape
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import Order, inverse, permute
+from graphfold.ops.families.elementwise import Elementwise
+from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
+from graphfold.ops.families.resizing import BlockShuffle, DepthToSpace, SpaceToDepth
+from graphfold.ops.op import Op
+from graphfold.passes.layout.choices import with_unit_axes_in_place
+from graphfold.passes.layout.reshapes import can_reshape, groups, reshaped
+from graphfold.passes.layout.shuffle import Shuffle, depth_to_space
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, rule
+
+_MAX_LENGTH = 10
+_MAX_RANK = 8
+"""TensorFlow transposes no more axes than this."""
+
+
+class _Run(NamedTuple):
+    x: Value
+    source: Shape
+    shuffle: Shuffle
+    pointwise: tuple[tuple[Elementwise, Value], ...]
+    """Each with the input that carries the elements, first to last."""
+    nodes: int
+    """How many Reshapes and Transposes go with the run."""
+    passes: int
+    """How many of those move elements."""
+
+
+@rule(Reshaping, Transpose, BlockShuffle)
+def shortest_run(node: Op, rw: Rewriter) -> Replacement:
+    """Reshapes and Transposes in a row = at most one Transpose between two Reshapes."""
+    result = node.output.shape
+    if result is None or not isinstance(node.x.producer, Reshaping | Transpose | BlockShuffle | Elementwise):
+        return None
+    for run in _runs(node, rw):
+        for shape, perm in _spellings(run.shuffle, run.source, result):
+            middle, passes = permute(shape, perm), int(run.shuffle.moves)
+            nodes = (run.source != shape) + passes + (middle != result)
+            is_gain = nodes <= run.nodes and passes <= run.passes and nodes + passes < run.nodes + run.passes
+            if is_gain and can_reshape(rw, run.source, shape) and can_reshape(rw, middle, result):
+                y = rw.transpose(reshaped(rw, run.x, run.source, shape), perm)
+                return _finished(rw, run, reshaped(rw, y, middle, result))
+    return None
+
+
+@rule(Reshaping, Transpose, late=True)
+def block_shuffle(node: Op, rw: Rewriter) -> Replacement:
+    """Reshape(Transpose(Reshape(x))) = DepthToSpace(x) or SpaceToDepth(x), where it is exactly that."""
+    result = node.output.shape
+    if result is None or len(result) != 4:
+        return None
+    for run in _runs(node, rw):
+        if len(run.source) == 4 and run.passes and run.nodes > 1 and (y := _as_block_shuffle(rw, run, result)):
+            return _finished(rw, run, y)
+    return None
+
+
+def _runs(last: Op, rw: Rewriter) -> list[_Run]:
+    """The runs that end at this node and have a Transpose, longest first."""
+    members = list(itertools.islice(_members(last), _MAX_LENGTH))
+    if len(members) < 2 or not any(isinstance(node, Transpose | BlockShuffle) for node, _ in members):
+        return []
+    runs: list[_Run] = []
+    run, is_owned, has_transpose = _Run(last.x, (), Shuffle(), (), 0, 0), True, False
+    for node, x in members:
+        is_owned &= node is last or len(node.output.uses) == 1
+        if isinstance(node, Elementwise):
+            if not is_owned or any(value.rank or 0 for value in node.inputs if value is not x):
+                break
+            run = run._replace(pointwise=((node, x), *run.pointwise))
+            continue
+        step = _shuffle_of(node)
+        if step is None or x.shape is None or (shuffle := step.then(run.shuffle)) is None:
+            break
+        run = _Run(x, x.shape, shuffle, run.pointwise, run.nodes + is_owned, run.passes + (is_owned and step.moves))
+        has_transpose |= not isinstance(node, Reshaping)
+        runs += [run] if has_transpose and node is not last else []
+    return runs[::-1] if rw.supports(Reshape, last.x.dtype) and rw.supports(Transpose, last.x.dtype) else []
+
+
+def _members(node: Node) -> Iterator[tuple[Op, Value]]:
+    """Going backward, each node of a run with its input."""
+    while not node.controls and not node.dependents:
+        if isinstance(node, Reshaping | Transpose | BlockShuffle):
+            x = node.x
+        elif isinstance(node, Elementwise):
+            x = next((value for value in node.data if value.rank != 0), node.x)
+            if x.dtype is not node.output.dtype or len(x.uses) > 1:
+                return
+        else:
+            return
+        yield node, x
+        node = x.producer
+
+
+def _shuffle_of(node: Op) -> Shuffle | None:
+    source, result = node.x.shape, node.output.shape
+    if source is None or result is None or 0 in source:
+        return None
+    if isinstance(node, Transpose):
+        return None if node.perm is None else Shuffle.of(source, node.perm)
+    if isinstance(node, BlockShuffle):
+        return _block_shuffle(type(node), source, result, node.block, node.channels_last, node.blocks_first)
+    return Shuffle()
+
+
+def _spellings(shuffle: Shuffle, source: Shape, result: Shape) -> Iterator[tuple[Shape, Order]]:
+    """Shapes to transpose and their perms, first those that spare a Reshape."""
+    if not shuffle.moves:
+        yield source, tuple(range(len(source)))
+        return
+    if (perm := _on_axes(shuffle, source)) is not None:
+        if len(source) == len(result) and source.count(1) == result.count(1):
+            units = iter([axis for axis, size in enumerate(source) if size == 1])
+            long = iter([axis for axis in perm if source[axis] != 1])
+            perm = tuple([next(units if size == 1 else long) for size in result])
+        yield source, perm
+    if (back := _on_axes(shuffle.inverted(), result)) is not None:
+        yield permute(result, back), inverse(back)
+    if len(shuffle.perm) <= _MAX_RANK:
+        yield shuffle
+
+
+def _on_axes(shuffle: Shuffle, shape: Shape) -> Order | None:
+    """The shuffle as a perm of this shape, if it splits none of its axes."""
+    found = groups(shape, shuffle.factors)
+    if len(found) != len(shuffle.factors) or len(shape) > _MAX_RANK:
+        return None
+    return with_unit_axes_in_place([axis for factor in shuffle.perm for axis in found[factor].before], shape)
+
+
+def _block_shuffle(
+    family: type[BlockShuffle], source: Shape, result: Shape, block: int, channels_last: bool, blocks_first: bool
+) -> Shuffle | None:
+    spreads = issubclass(family, DepthToSpace)
+    shuffle = depth_to_space(
+        source if spreads else result, block, channels_last=channels_last, blocks_first=blocks_first
+    )
+    return shuffle if spreads or shuffle is None else shuffle.inverted()
+
+
+def _as_block_shuffle(rw: Rewriter, run: _Run, result: Shape) -> Value | None:
+    for channels_last, blocks_first in itertools.product((False, True), (True, False)):
+        image = (0, 3, 1, 2) if channels_last else (0, 1, 2, 3)
+        (batch, before, *sizes), (same_batch, after, *new_sizes) = permute(run.source, image), permute(result, image)
+        if batch != same_batch or not isinstance(before, int) or not isinstance(after, int) or not before or not after:
+            continue
+        family = DepthToSpace if before > after else SpaceToDepth
+        block = math.isqrt(max(before, after) // min(before, after))
+        if block < 2 or rw.dialect.native(family) is None:
+            continue
+        kind = rw.native(family)
+        if kind.shuffled(before, sizes, block) != (after, new_sizes):
+            continue
+        if _block_shuffle(family, run.source, result, block, channels_last, blocks_first) == run.shuffle:
+            return kind.build(rw, run.x, block, channels_last=channels_last, blocks_first=blocks_first)
+    return None
+
+
+def _finished(rw: Rewriter, run: _Run, y: Value) -> Value:
+    for node, x in run.pointwise:
+        y = rw.clone(node, [y if value is x else value for value in node.inputs]).output
+    return y
