@@ -30,7 +30,9 @@ CONSTANTS = {
 
 def model(inputs, node):
     outputs = node.partition(" = ")[0]
-    return parse(f"g ({inputs}) => ({outputs}) {{ {node} }}", opset=23, ir_version=11, **CONSTANTS)
+    return parse(
+        f"g ({inputs}) => ({outputs}) {{ {node} }}", opset=23 if "Attention" in node else 21, ir_version=11, **CONSTANTS
+    )
 
 
 def inferred(source):

@@ -64,9 +64,8 @@ def item_of_list(node: SequenceAt, rw: Rewriter) -> Replacement:
 def concat_of_list(node: ConcatFromSequence, rw: Rewriter) -> Replacement:
     """ConcatFromSequence([a, b, ...]) = Concat(a, b, ...), and the parts of a split are their whole."""
     source = node.x.producer
-    if isinstance(source, SplitToSequence) and not source.is_ambiguous and source.drops_axis == bool(node.stacks):
-        if abs(source.axis - node.axis) in (0, source.x.rank):
-            return source.x
+    if isinstance(source, SplitToSequence) and _undoes(node, source):
+        return source.x
     items = _items(node.x)
     if not items or not rw.supports(Concat, items[0].dtype):
         return None
@@ -77,6 +76,11 @@ def concat_of_list(node: ConcatFromSequence, rw: Rewriter) -> Replacement:
         return None
     axis = node.axis if node.axis >= 0 else axis_in(node.axis, (rank or 0) + 1)
     return rw.make(Concat, *(rw.unsqueeze(item, [axis]) for item in items), axis=axis)
+
+
+def _undoes(join: ConcatFromSequence, split: SplitToSequence) -> bool:
+    is_same_axis = abs(split.axis - join.axis) in (0, split.x.rank)
+    return is_same_axis and not split.is_ambiguous and split.drops_axis == bool(join.stacks)
 
 
 @rule(SplitToSequence)

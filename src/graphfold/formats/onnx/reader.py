@@ -15,7 +15,7 @@ from graphfold.formats.document import Request
 from graphfold.formats.onnx.attributes import PLAIN, Kind, Undecoded
 from graphfold.formats.onnx.calls import AttributeReference, FunctionKey, link
 from graphfold.formats.onnx.schema import pb
-from graphfold.formats.onnx.signatures import signature
+from graphfold.formats.onnx.signatures import UNBOUNDED, signature
 from graphfold.formats.onnx.tensors import TensorReader
 from graphfold.ir import order
 from graphfold.ir.dims import Space
@@ -162,7 +162,9 @@ class Reader:
         for node in nodes:
             node.inputs = [scope.get(name) or self._outer(name, node) for name in node.source.input]
             for value in node.inputs:
-                if not value.producer.alive and value is not ABSENT:
+                if value is ABSENT:
+                    _check_absent_inputs(node)
+                elif not value.producer.alive:
                     self._is_in_order = False
             if node.bodies:
                 self._read_bodies(node, node.source)
@@ -329,6 +331,15 @@ def _require_text(*names: str | bytes) -> None:
 def _require_rank(name: str, rank: int) -> None:
     if rank > MAX_RANK:
         raise ModelError(f"{name!r} has {rank:,} axes, and the limit is {MAX_RANK}")
+
+
+def _check_absent_inputs(node: Node) -> None:
+    """Only an optional input may have no name. Those come last, except in a Loop."""
+    fit = None if node.domain else signature(node.op_type)
+    if fit is not None:
+        count = None if fit.most_inputs == UNBOUNDED else fit.least_inputs
+        if ABSENT in node.inputs[2 if isinstance(node, Loop) else 0 : count]:
+            node.__class__ = Node
 
 
 def _trust_counter_ranks(body: Graph) -> None:

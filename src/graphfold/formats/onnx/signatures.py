@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+UNBOUNDED = sys.maxsize
+
 
 class Signature(NamedTuple):
     least_inputs: int
@@ -31,6 +33,6 @@ def signature(op_type: str) -> Signature | None:
     if op_type not in _rows():
         return None
     fields = _rows()[op_type].split()
-    least, most, outputs = (sys.maxsize if field == "*" else int(field) for field in fields[:3])
+    least, most, outputs = (UNBOUNDED if field == "*" else int(field) for field in fields[:3])
     pairs = (field.split(":") for field in fields[3:])
     return Signature(least, most, outputs, frozenset((name, int(kind)) for name, kind in pairs))
