@@ -22,6 +22,12 @@ class Log(Unary):
     kernel = np.log
 
 
+class Round(Unary):
+    """To the nearest integer, and to the even one of two."""
+
+    kernel = np.rint
+
+
 class SquaredDifference(Elementwise):
     commutative = True
 

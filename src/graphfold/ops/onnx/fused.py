@@ -165,6 +165,7 @@ class Attention(Op):
 
 TABLE: dict[str, type[Node]] = {
     "Log": family.Log,
+    "Round": family.Round,
     "Clip": Clip,
     "LeakyRelu": LeakyRelu,
     "PRelu": PRelu,

@@ -1,5 +1,5 @@
-"""The fusion pass."""
+"""Fusion: constants into weights, and spelt-out formulas into the standard op."""
 
-from graphfold.rewrite.rule import Rule
+from graphfold.passes.fusion import activations, normalizations, padding, scales
 
-RULES: list[Rule] = []
+RULES = [*activations.RULES, *normalizations.RULES, *padding.RULES, *scales.RULES]

@@ -1,0 +1,292 @@
+"""Spelt-out activations into the standard op.
+
+Each rule starts from the one op that is not arithmetic, finds the input x upstream of it, and
+looks downstream for the value that completes the formula. Softplus is not built: log(1 + exp(x))
+overflows where the op does not, and ONNX Runtime computes it four times faster spelt out.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.families.elementwise import (
+    Abs,
+    Clip,
+    Div,
+    Erf,
+    Greater,
+    GreaterOrEqual,
+    Less,
+    LessOrEqual,
+    Maximum,
+    Minimum,
+    Mul,
+    Relu,
+    Sigmoid,
+    Tanh,
+    Where,
+)
+from graphfold.ops.families.fused import (
+    Clamp,
+    Gelu,
+    HardSigmoid,
+    HardSwish,
+    LeakyRelu,
+    Mish,
+    Relu6,
+    Softplus,
+    Softsign,
+    Swish,
+)
+from graphfold.ops.op import Op
+from graphfold.passes.fusion import affine
+from graphfold.passes.fusion.affine import Affine, as_step
+from graphfold.passes.fusion.hints import can_fuse
+from graphfold.passes.fusion.polynomials import (
+    Expander,
+    Powers,
+    is_close,
+    matches,
+    private_nodes,
+    ratio,
+    results,
+    sources,
+)
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, rule
+
+_ERF_ARGUMENT = {(1,): math.sqrt(0.5)}
+_TANH_ARGUMENT = {(1,): math.sqrt(2 / math.pi), (3,): math.sqrt(2 / math.pi) * 0.044715}
+# Polynomials in x and in the result g of the op that a rule starts from.
+_X_TIMES_G = {(1, 1): 1.0}
+_GELU = {(1, 0): 0.5, (1, 1): 0.5}
+
+
+class Match(NamedTuple):
+    """`result` is `scale` times an activation of `x`."""
+
+    x: Value
+    result: Value
+    scale: float
+    nodes: list[Node]
+    """Those that go with it."""
+
+    @property
+    def saved_nodes(self) -> int:
+        return len(self.nodes) - (1 if self.scale == 1 else 2)
+
+
+def _complete(node: Op, x: Value, formula: Mapping[Powers, float]) -> Match | None:
+    """The match that ends where the formula is complete, or else where it is but for a factor."""
+    expander, found = Expander([x, node.output]), None
+    for result in results(node.output):
+        scale = ratio(expander.expand(result), formula)
+        if scale is not None and (found is None or is_close(scale, 1)):
+            nodes = private_nodes(result, x)
+            if node in nodes:
+                found = Match(x, result, 1.0 if is_close(scale, 1) else scale, nodes)
+                if found.scale == 1:
+                    break
+    return found
+
+
+def _fuse(rw: Rewriter, node: Op, match: Match | None, family: type[Op], **params: Any) -> bool:
+    if match is None or match.saved_nodes < 1 or not can_fuse(rw, node, family, match.saved_nodes):
+        return False
+    rw.site = match.result.producer
+    scale = Affine(None if match.scale == 1 else np.array(match.scale))
+    rw.replace(match.result, affine.write(rw, rw.make(family, match.x, **params), scale))
+    return True
+
+
+def _gelu(node: Erf | Tanh) -> Match | None:
+    argument = _ERF_ARGUMENT if isinstance(node, Erf) else _TANH_ARGUMENT
+    x = next((x for x in sources(node.x) if matches(Expander([x]).expand(node.x), argument)), None)
+    return x and _complete(node, x, _GELU)
+
+
+@rule(Erf, Tanh)
+def fuse_gelu(node: Erf | Tanh, rw: Rewriter) -> Replacement:
+    """x / 2 * (1 + erf(x / sqrt(2))) = gelu(x), and likewise its approximation with tanh."""
+    _fuse(rw, node, _gelu(node), Gelu, approximation="none" if isinstance(node, Erf) else "tanh")
+    return None
+
+
+def is_fused_at_run_time(node: Node) -> bool:
+    """Whether this scale is part of a Gelu in a spelling that runtimes replace by a kernel of their own."""
+    near = [source.producer for result in results(node.output)[:3] for source in sources(result)]
+    near += [reader for result in results(node.output) for reader in result.uses]
+    for gate in near:
+        if isinstance(gate, Tanh) or (isinstance(gate, Erf) and isinstance(gate.x.producer, Div)):
+            match = _gelu(gate)
+            if match is not None and match.scale == 1 and node in match.nodes:
+                return True
+    return False
+
+
+@rule(Sigmoid)
+def fuse_swish(node: Sigmoid, rw: Rewriter) -> Replacement:
+    """x * sigmoid(a * x) = swish(x)."""
+    for x in sources(node.x):
+        alpha = ratio(Expander([x]).expand(node.x), {(1,): 1.0})
+        if alpha is None or _fuse(rw, node, _complete(node, x, _X_TIMES_G), Swish, alpha=alpha):
+            break
+    return None
+
+
+@rule(Tanh)
+def fuse_mish(node: Tanh, rw: Rewriter) -> Replacement:
+    """x * tanh(softplus(x)) = mish(x)."""
+    inner = node.x.producer
+    if isinstance(inner, Softplus) and node.x.sole_reader is node:
+        _fuse(rw, node, _complete(node, inner.x, _X_TIMES_G), Mish)
+    return None
+
+
+@rule(Div)
+def fuse_softsign(node: Div, rw: Rewriter) -> Replacement:
+    """x / (1 + |x|) = softsign(x)."""
+    x, divisor = node.inputs
+    step = as_step(divisor.producer) if len(x.uses) > 1 else None
+    magnitude = None if step is None else step.x.producer
+    if not isinstance(magnitude, Abs) or magnitude.x is not x:
+        return None
+    if matches(Expander([magnitude.output]).expand(divisor), {(0,): 1.0, (1,): 1.0}):
+        _fuse(rw, node, Match(x, node.output, 1.0, private_nodes(node.output, x)), Softsign)
+    return None
+
+
+@rule(HardSigmoid)
+def fuse_hard_swish(node: HardSigmoid, rw: Rewriter) -> Replacement:
+    """x * hard_sigmoid(x) = hard_swish(x), for a slope of 1/6."""
+    if is_close(node.alpha, 1 / 6) and is_close(node.beta, 0.5):
+        _fuse(rw, node, _complete(node, node.x, _X_TIMES_G), HardSwish)
+    return None
+
+
+@rule(Clip)
+def fuse_hard_sigmoid(node: Clip, rw: Rewriter) -> Replacement:
+    """clip(a * x + b, 0, c) / c = hard_sigmoid(x), also where the division follows a product with x."""
+    limits, step = node.limits, as_step(node.x.producer)
+    if limits is None or limits[0] != 0 or not 2**-8 <= limits[1] <= 2**8:
+        return None
+    x, slope, offset = node.x, 1.0, 0.0
+    while step is not None and len(x.uses) == 1 and (line := Expander([step.x]).expand(node.x)) is not None:
+        x, slope, offset = step.x, line[(1,)], line.get((0,), 0.0)
+        step = as_step(x.producer)
+    params = {"alpha": slope / limits[1], "beta": offset / limits[1]}
+    if not offset and not _has_no_negative_zero(x):  # Adding beta would clear it.
+        return None
+    if _fuse(rw, node, _complete(node, x, {(0, 1): 1 / limits[1]}), HardSigmoid, **params):
+        return None
+    match = _complete(node, x, {(1, 1): 1 / limits[1]})
+    if match is not None and match.saved_nodes > 1 and rw.supports(HardSigmoid, x.dtype):
+        rw.site = match.result.producer
+        product = rw.make(Mul, x, rw.make(HardSigmoid, x, **params))
+        rw.replace(match.result, affine.write(rw, product, Affine(None if match.scale == 1 else np.array(match.scale))))
+    return None
+
+
+# Clips
+
+
+class _Limit(NamedTuple):
+    x: Value
+    low: float
+    high: float
+    keeps_zeros: bool
+    """-0 stays -0. Which zero a minimum or maximum of two gives is up to the runtime."""
+
+
+def _as_limit(node: Node) -> _Limit | None:
+    if isinstance(node, Relu):
+        return _Limit(node.x, 0.0, math.inf, True)
+    if isinstance(node, Clip):
+        limits = node.limits
+        return _Limit(node.x, *limits, True) if limits is not None and limits[0] <= limits[1] else None
+    if not isinstance(node, Minimum | Maximum) or len(node.inputs) != 2:
+        return None
+    x, bound = node.inputs if node.inputs[0].tensor is None else node.inputs[::-1]
+    if not isinstance(bound.scalar, float) or math.isnan(bound.scalar) or (bound.rank or 0) > (x.rank or 0):
+        return None
+    low, high = (bound.scalar, math.inf) if isinstance(node, Maximum) else (-math.inf, bound.scalar)
+    return _Limit(x, low, high, bound.scalar != 0)
+
+
+def _has_no_negative_zero(value: Value) -> bool:
+    """Or only one that is rounding."""
+    step = as_step(value.producer)
+    if step is None:
+        return affine.is_sum(value)
+    return affine.is_sum(step.x) or (step.change.shift is not None and bool(step.change.shift.all()))
+
+
+@rule(Relu, Clip, Minimum, Maximum)
+def fuse_clip(node: Op, rw: Rewriter) -> Replacement:
+    """min(max(x, a), b) = clip(x, a, b), in either order and with a Relu or a Clip as either."""
+    if not any(isinstance(value.producer, Relu | Clip | Minimum | Maximum) for value in node.inputs):
+        return None
+    outer = _as_limit(node)
+    inner = _as_limit(outer.x.producer) if outer is not None and outer.x.sole_reader is node else None
+    if outer is None or inner is None or inner.x.dtype is None or not inner.x.dtype.is_float:
+        return None
+    x, low, high = inner.x, max(inner.low, outer.low), min(inner.high, outer.high)
+    if not low < high or not ((inner.keeps_zeros and outer.keeps_zeros) or _has_no_negative_zero(x)):
+        return None
+    if (low, high) == (0, 6) and rw.supports(Relu6, x.dtype):
+        return rw.make(Relu6, x)
+    if (low, high) == (0, math.inf):
+        return rw.make(Relu, x) if rw.supports(Relu, x.dtype) else None
+    return rw.native(Clamp).build(rw, x, low, high) if rw.supports(Clamp, x.dtype) else None
+
+
+# Leaky Relus. PRelu is not built, since ONNX Runtime's is slower than the ops that it stands for.
+
+
+def _slope(scaled: Value, x: Value) -> float | None:
+    """The positive a with scaled = a * x."""
+    step = as_step(scaled.producer)
+    if step is None or step.x is not x or step.change.shift is not None or step.change.scale is None:
+        return None
+    slope = step.change.scale
+    return float(slope) if slope.ndim == 0 and slope > 0 and len(scaled.uses) == 1 else None
+
+
+@rule(Maximum, Where)
+def fuse_leaky_relu(node: Maximum | Where, rw: Rewriter) -> Replacement:
+    """max(x, a * x) = where(x > 0, x, a * x) = leaky_relu(x), for a positive a, at most 1 in the first."""
+    if isinstance(node, Maximum):
+        if len(node.inputs) != 2:
+            return None
+        x, scaled = node.inputs if node.inputs[0] in node.inputs[1].producer.inputs else node.inputs[::-1]
+    else:
+        test = node.inputs[0].producer
+        if not isinstance(test, Greater | GreaterOrEqual | Less | LessOrEqual):
+            return None
+        tested, zero = test.inputs if test.inputs[0].tensor is None else test.inputs[::-1]
+        is_above = isinstance(test, Greater | GreaterOrEqual) == (tested is test.inputs[0])
+        x, scaled = node.inputs[1:] if is_above else node.inputs[:0:-1]
+        if tested is not x or zero.scalar != 0 or (zero.rank or 0) > (x.rank or 0):
+            return None
+    slope = _slope(scaled, x)
+    if slope is None or (slope > 1 and isinstance(node, Maximum)) or not rw.supports(LeakyRelu, x.dtype):
+        return None
+    # The attribute is a float32.
+    return rw.make(LeakyRelu, x, alpha=slope) if x.dtype is not None and x.dtype.bits <= 32 else None
+
+
+RULES = [
+    fuse_gelu,
+    fuse_swish,
+    fuse_mish,
+    fuse_softsign,
+    fuse_hard_sigmoid,
+    fuse_hard_swish,
+    fuse_clip,
+    fuse_leaky_relu,
+]

@@ -1,0 +1,317 @@
+"""Nodes whose constants can take in a scale or a shift, from behind them or from in front.
+
+Nothing here edits the graph. An answer is an `Edit`, to be applied if the whole fold works out.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import ABSENT, Node, Value
+from graphfold.ir.tensor import PIECE_BYTES, SMALL_BYTES, ArrayTensor, Region, Tensor, deferred
+from graphfold.ops.families.fused import Normalization, TrailingNormalization
+from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
+from graphfold.ops.families.matmul import Gemm, MatMul
+from graphfold.ops.families.selecting import Gather
+from graphfold.ops.op import Op
+from graphfold.passes.fusion.affine import (
+    Affine,
+    along,
+    as_vector,
+    narrowed,
+    numbers,
+    peak,
+    statistics,
+    with_rank,
+)
+
+_HARMLESS_SCALE = 2.0**12
+"""Up to this factor, only a weight beyond 1e34 or below 1e-34 could leave float32's range."""
+
+
+class Edit(NamedTuple):
+    """New constants for some of a node's inputs."""
+
+    node: Op
+    constants: Mapping[int, Tensor]
+    params: Mapping[str, Any] = {}
+    leftover: Array | None = None
+    """A shift that the node has no place for, still to be added to its result."""
+
+
+class Layer:
+    """A node that is linear in one input and has constant weights. Axes count from the end."""
+
+    node: Op
+    slot: int
+    weights: Tensor
+    input_axis: int
+    output_axis: int
+    inputs: int
+    outputs: int
+    """How many channels it reads and writes."""
+    takes_bias = False
+    passes_shift = True
+    """A shift of the input shifts every position of the result alike."""
+    gain = bias_gain = 1.0
+
+    def per_output(self, vector: Array) -> Array | None:
+        raise NotImplementedError
+
+    def per_input(self, vector: Array) -> Array | None:
+        raise NotImplementedError
+
+    def behind(self, change: Affine) -> Edit | None:
+        constants: dict[int, Tensor] = {}
+        if change.scale is not None:
+            vector = as_vector(change.scale, self.output_axis, self.outputs)
+            weights = self._scaled(change.scale, None if vector is None else self.per_output(vector))
+            if weights is None:
+                return None
+            constants[self.slot] = weights
+        return self._with_bias(constants, change)
+
+    def in_front(self, change: Affine) -> Edit | None:
+        constants: dict[int, Tensor] = {}
+        if change.scale is not None:
+            vector = as_vector(change.scale, self.input_axis, self.inputs)
+            weights = self._scaled(change.scale, None if vector is None else self.per_input(vector))
+            if weights is None:
+                return None
+            constants[self.slot] = weights
+        if change.shift is None or not change.shift.any():
+            return Edit(self.node, constants)
+        response = self._response(change.shift) if self.passes_shift else None
+        return None if response is None else self._with_bias(constants, Affine(None, response))
+
+    def _scaled(self, scale: Array, arranged: Array | None) -> Tensor | None:
+        factors = scale if scale.ndim == 0 else arranged
+        return None if factors is None else transformed(self.weights, Affine(factors))
+
+    def _with_bias(self, constants: dict[int, Tensor], change: Affine) -> Edit | None:
+        given = self.node.operand(2) if self.takes_bias else None
+        if given is None and (change.shift is None or not change.shift.any()):
+            return Edit(self.node, constants)
+        bias = None if given is None else numbers(given)
+        if given is not None and bias is None:
+            return None
+        old = Affine(None, None if bias is None else self._aligned(bias) * self.bias_gain)
+        shift = old.then(change).shift
+        assert shift is not None
+        stored = self._stored(shift) if self.takes_bias else None
+        if stored is None:
+            return Edit(self.node, constants, leftover=shift) if given is None else None
+        array = narrowed(stored, self.weights.dtype)
+        if array is None or old.cancels(change):
+            return None
+        return Edit(self.node, {**constants, 2: ArrayTensor(array)}, {"beta": 1.0} if self.bias_gain != 1 else {})
+
+    def _aligned(self, bias: Array) -> Array:
+        return along(bias, self.output_axis)
+
+    def _stored(self, shift: Array) -> Array | None:
+        return as_vector(shift, self.output_axis, self.outputs)
+
+    def _response(self, shift: Array) -> Array | None:
+        """What the layer, without its bias, makes of an input that is just this shift."""
+        vector = as_vector(shift, self.input_axis, self.inputs)
+        factors = None if vector is None else self.per_input(vector)
+        channels = self.per_output(np.arange(self.outputs))
+        if factors is None or channels is None or self.weights.dtype.bits < 32:
+            return None
+        rank, totals = len(self.weights.shape), np.zeros(self.outputs)
+        factors, channels = with_rank(factors, rank).astype(self.weights.dtype.numpy), with_rank(channels, rank)
+        axes = list(range(rank))
+        kept = [axis for axis in axes if channels.shape[axis] > 1]
+        for box in _row_boxes(self.weights):
+            sums = np.einsum(self.weights.region(box), axes, _part(factors, box), axes, kept)
+            np.add.at(totals, _part(channels, box).ravel(), np.ravel(sums))
+        return along(totals * self.gain, self.output_axis) if np.isfinite(totals).all() else None
+
+
+class _ConvLayer(Layer):
+    node: Convolution
+
+    def __init__(self, node: Convolution, weights: Tensor, outputs: int) -> None:
+        self.node, self.slot, self.weights, self.outputs = node, node.weights_slot, weights, outputs
+        self.takes_bias = node.takes_bias
+        self.input_axis = self.output_axis = -1 if node.channels_last else 1 - len(weights.shape)
+        inputs = None if node.x.shape is None else node.x.shape[self.input_axis]
+        self.inputs = inputs if isinstance(inputs, int) else 0
+        sliding = node.sliding if isinstance(node, Conv) else None
+        self.passes_shift = sliding is not None and all(
+            axis.padding == (0, 0) or (axis.padding is None and axis.kernel == 1) for axis in sliding
+        )
+
+    def per_output(self, vector: Array) -> Array | None:
+        return self.node.per_output_channel(vector)
+
+    def per_input(self, vector: Array) -> Array | None:
+        return self.node.per_input_channel(vector) if self.inputs else None
+
+
+class _MatrixLayer(Layer):
+    def __init__(self, node: MatMul, slot: int, weights: Tensor) -> None:
+        self.node, self.slot, self.weights = node, slot, weights
+        summed = -2 if node.transpose_a else -1, -1 if node.transpose_b else -2
+        self.input_axis, self.output_axis, self._summed = summed[1 - slot], slot - 2, summed[slot]
+        self.inputs, self.outputs = weights.shape[self._summed], weights.shape[-3 - self._summed]
+        if isinstance(node, Gemm):
+            self.takes_bias, self.gain, self.bias_gain = True, node.alpha, node.beta
+
+    def per_output(self, vector: Array) -> Array:
+        return along(vector, -3 - self._summed)
+
+    def per_input(self, vector: Array) -> Array:
+        return along(vector, self._summed)
+
+    def _aligned(self, bias: Array) -> Array:
+        return bias
+
+    def _stored(self, shift: Array) -> Array:
+        vector = super()._stored(shift) if self.output_axis == -1 else None
+        return shift if vector is None else vector
+
+
+def as_layer(node: Node) -> Layer | None:
+    if isinstance(node, Convolution):
+        weights, channels = node.weights.tensor, node.channels
+        if weights is not None and weights.size and weights.dtype.is_float and isinstance(channels, int):
+            return _ConvLayer(node, weights, channels)
+    elif isinstance(node, MatMul):
+        slot = int(node.inputs[1].tensor is not None)
+        weights = node.inputs[slot].tensor
+        if weights is None or not weights.size or not weights.dtype.is_float or len(weights.shape) != 2:
+            return None
+        # A vector on the right of the weights has its channels on another axis than a matrix.
+        if slot == 1 or isinstance(node, Gemm) or (node.inputs[1].rank or 0) >= 2:
+            return _MatrixLayer(node, slot, weights)
+    return None
+
+
+def absorb_behind(node: Node, change: Affine) -> Edit | None:
+    """The node that gives this one's first result, scaled and shifted."""
+    if isinstance(node, BatchNorm):
+        return _behind_batch_norm(node, change)
+    if isinstance(node, Normalization):
+        return _behind_normalization(node, change)
+    if isinstance(node, Gather):
+        return _behind_lookup(node, change)
+    layer = as_layer(node)
+    return layer and layer.behind(change)
+
+
+def absorb_in_front(node: Node, value: Value, change: Affine) -> Edit | None:
+    """The node that makes of `value` what this one makes of `value`, scaled and shifted."""
+    if isinstance(node, BatchNorm):
+        found = statistics(node)
+        if found is None:
+            return None
+        gain, mean = 1.0 if change.scale is None else change.scale, found[2]
+        return _with_statistics(node, {1: found[0] * gain, 3: (mean - _or_zero(change.shift)) / gain})
+    layer = as_layer(node)
+    if layer is None or value is not (node.x if isinstance(node, Convolution) else node.inputs[1 - layer.slot]):
+        return None
+    return layer.in_front(change)
+
+
+def _behind_batch_norm(node: BatchNorm, change: Affine) -> Edit | None:
+    found = statistics(node)
+    if found is None or Affine(*found[:2]).cancels(change):
+        return None
+    return _with_statistics(node, dict(enumerate(Affine(*found[:2]).then(change).parts, 1)))
+
+
+def _with_statistics(node: BatchNorm, arrays: Mapping[int, Array]) -> Edit | None:
+    axis, size = (node.channel_axis or 0) - (node.output.rank or 0), node.inputs[1].size
+    assert isinstance(size, int)
+    return _with_arrays(node, {slot: as_vector(array, axis, size) for slot, array in arrays.items()})
+
+
+def _behind_normalization(node: Normalization, change: Affine) -> Edit | None:
+    axes, rank, shape = node.parameter_axes, node.x.rank, node.inputs[1].static_shape
+    scale, given = numbers(node.inputs[1]), node.operand(2)
+    shift = None if given is None else numbers(given)
+    if not axes or rank is None or not shape or scale is None or (shift is None and given is not None):
+        return None
+    if given is None and change.shift is not None and not change.shift.any() and node.takes_shift:
+        change = Affine(change.scale)
+    if not node.takes_shift and change.shift is not None:
+        return None
+    if isinstance(node, TrailingNormalization):
+        old = Affine(scale, shift)
+        parts = [np.broadcast_to(part, shape) if Affine(part).fits(shape) else None for part in old.then(change).parts]
+    else:
+        old = Affine(along(scale, 1 - rank), None if shift is None else along(shift, 1 - rank))
+        parts = [as_vector(part, 1 - rank, shape[0]) for part in old.then(change).parts]
+    return None if old.cancels(change) else _with_arrays(node, dict(enumerate(parts, 1)))
+
+
+def _behind_lookup(node: Gather, change: Affine) -> Edit | None:
+    table, axis = node.x.tensor, node.position
+    if table is None or axis is None or not table.size or not change.fits(table.shape[axis + 1 :]):
+        return None
+    result = transformed(table, change)
+    return None if result is None else Edit(node, {0: result})
+
+
+def _with_arrays(node: Op, arrays: Mapping[int, Array | None]) -> Edit | None:
+    constants: dict[int, Tensor] = {}
+    for slot, array in arrays.items():
+        dtype = (node.operand(slot) or node.inputs[1]).dtype
+        stored = None if array is None or dtype is None else narrowed(array, dtype)
+        if stored is None:
+            return None
+        constants[slot] = ArrayTensor(stored)
+    return Edit(node, constants)
+
+
+def inputs_with(node: Node, changed: Mapping[int, Value]) -> list[Value]:
+    inputs = node.inputs + [ABSENT] * (max(changed, default=0) + 1 - len(node.inputs))
+    return [changed.get(slot, value) for slot, value in enumerate(inputs)]
+
+
+# Weights
+
+
+def transformed(weights: Tensor, change: Affine) -> Tensor | None:
+    """The scaled and shifted weights, computed when they are written. None if their type can't hold them."""
+    dtype, rank = weights.dtype, len(weights.shape)
+    work = np.dtype(np.float64) if dtype.bits != 32 else dtype.numpy
+    scale, shift = (None if part is None else with_rank(part, rank).astype(work) for part in change)
+
+    def compute(box: Region) -> Array:
+        result = weights.region(box).astype(work, copy=False)
+        result = result if scale is None else result * _part(scale, box)
+        return result if shift is None else result + _part(shift, box)
+
+    is_harmless = dtype.bits >= 32 and (scale is None or 1 / _HARMLESS_SCALE <= peak(scale) <= _HARMLESS_SCALE)
+    if weights.nbytes <= SMALL_BYTES or not is_harmless:
+        largest = 0.0
+        for box in _row_boxes(weights):
+            piece = compute(box)
+            if narrowed(piece, dtype) is None:
+                return None
+            largest = max(largest, peak(piece))
+        if dtype.bits >= 32 and 0 < largest < math.sqrt(np.finfo(dtype.numpy).tiny):
+            return None
+    return deferred(dtype, weights.shape, compute, [weights])
+
+
+def _row_boxes(tensor: Tensor) -> Iterator[Region]:
+    count, rest = tensor.shape[0], [slice(0, size) for size in tensor.shape[1:]]
+    step = max(1, PIECE_BYTES // 4 * count // tensor.nbytes)
+    return ((slice(start, min(start + step, count)), *rest) for start in range(0, count, step))
+
+
+def _part(array: Array, box: Region) -> Array:
+    return array[tuple(cut if size > 1 else slice(None) for size, cut in zip(array.shape, box, strict=True))]
+
+
+def _or_zero(shift: Array | None) -> Array | float:
+    return 0.0 if shift is None else shift

@@ -1,0 +1,160 @@
+"""Scales, shifts and batch norms: into weights, into each other, or into one node."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.families.casts import Cast
+from graphfold.ops.families.elementwise import Add, Ceil, Div, Elementwise, Floor, Mul, Predicate, Sub
+from graphfold.ops.families.fused import Round
+from graphfold.ops.families.generating import Range
+from graphfold.ops.families.linear import BatchNorm
+from graphfold.ops.op import Op
+from graphfold.passes.fusion import affine
+from graphfold.passes.fusion.activations import is_fused_at_run_time
+from graphfold.passes.fusion.affine import STEP_FAMILIES, Affine, Step, as_step, as_vector
+from graphfold.passes.fusion.commuting import data_uses
+from graphfold.passes.fusion.routes import Route, can_merge
+from graphfold.rewrite.budget import freed_bytes
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, rule
+
+_MAX_CHAIN = 3
+_LOOK_AHEAD = 8
+
+
+@rule(*STEP_FAMILIES)
+def fold_into_weights(node: Op, rw: Rewriter) -> Replacement:
+    """layer(x, w, b) * s + t = layer(x, w * s, b * s + t), also for a batch norm and across reshapes."""
+    step = _movable(node)
+    if step is None or not _has_one_reader(step.x):
+        return None
+    route = _route(step, rw)
+    return step.input if route.pull(step.x, step.change) and _apply(route) else None
+
+
+@rule(*STEP_FAMILIES, late=True)
+def fold_into_next_weights(node: Op, rw: Rewriter) -> Replacement:
+    """layer(x * s + t, w, b) = layer(x, w * s, b + layer(t, w)), where no padding would miss the shift."""
+    step = _movable(node)
+    if step is None or not (step.change.can_spread or affine.is_sum(step.x)):
+        return None
+    route = _route(step, rw)
+    return (
+        step.input
+        if route.push(node.output, step.change) and not is_fused_at_run_time(node) and _apply(route)
+        else None
+    )
+
+
+@rule(Mul, Div, late=True)
+def rescale_shared_value(node: Op, rw: Rewriter) -> Replacement:
+    """y * f(y * s) = z * f(z) / s, where the layer before gives z = y * s and the one after divides."""
+    step = _movable(node)
+    if step is None or _has_one_reader(step.x) or step.change.scale is None or not step.change.scale.all():
+        return None
+    route = _route(step, rw)
+    if not route.produce(step.x, step.change) or not route.push(step.x, Affine(1 / step.change.scale), but=node):
+        return None
+    return step.input if not is_fused_at_run_time(node) and _apply(route) else None
+
+
+@rule(Mul, Div, Add, Sub)
+def gather_scales_and_shifts(node: Op, rw: Rewriter) -> Replacement:
+    """(x * a + b) * c + d = x * (a * c) + (b * c + d), wherever that takes fewer nodes."""
+    if not any(isinstance(value.producer, STEP_FAMILIES) for value in node.inputs):
+        return None
+    chain, dtype = _chain(node), node.output.dtype
+    if dtype is None or dtype.bits < 32:
+        return None
+    for count, step in enumerate(chain[1:], 2):
+        if affine.node_count(step.change) < count and affine.can_write(rw, step.change, dtype):
+            growth = affine.stored_bytes(step.change, dtype) - _freed_bytes(chain[:count])
+            if not _is_rounded_next(node.output) and rw.may_grow(node, growth):
+                return affine.write(rw, step.x, step.change)
+    return None
+
+
+@rule(Mul, Div, Add, Sub, late=True)
+def scale_and_shift_as_batch_norm(node: Op, rw: Rewriter) -> Replacement:
+    """x * a + b = batch_norm(x), for an image with one a and one b per channel."""
+    shape, dtype = node.output.shape, node.output.dtype
+    # A format that has a choice of layouts fuses the two nodes well enough, and has batch norms for some layouts only.
+    if shape is None or len(shape) < 4 or dtype is None or rw.dialect.name != "onnx":
+        return None
+    chain = _chain(node) if isinstance(shape[1], int) and rw.supports(BatchNorm, dtype) else []
+    if len(chain) < 2 or not isinstance(shape[1], int) or shape[2:] == (1, 1) or _is_rounded_next(node.output):
+        return None
+    vectors = [as_vector(part, 1 - len(shape), shape[1]) for part in chain[1].change.parts]
+    stored = [affine.narrowed(vector, dtype) for vector in vectors if vector is not None]
+    if len(stored) < 2 or not rw.may_grow(node, dtype.bytes_for(4 * shape[1]) - _freed_bytes(chain[:2])):
+        return None
+    variance = 1 - rw.native(BatchNorm).epsilon.default  # type: ignore[attr-defined]
+    arrays = [*stored, np.zeros(shape[1], dtype.numpy), np.full(shape[1], variance, dtype.numpy)]
+    constants = [rw.constant(array) for array in arrays if array is not None]
+    return rw.make(BatchNorm, chain[1].x, *constants) if len(constants) == 4 else None
+
+
+def _movable(node: Node) -> Step | None:
+    step = as_step(node)
+    return step if step is not None and step.change.is_moderate else None
+
+
+def _has_one_reader(value: Value) -> bool:
+    return len(data_uses(value)) == 1
+
+
+def _route(step: Step, rw: Rewriter) -> Route:
+    """A batch norm is worth replacing by a plain shift."""
+    assert step.node.output.dtype is not None
+    return Route(rw, step.node, step.node.output.dtype, spare_nodes=int(isinstance(step.node, BatchNorm)))
+
+
+def _apply(route: Route) -> bool:
+    is_in_weights = any(not isinstance(edit, Step) for edit in route.edits)
+    ends = [route.start, *(edit.node for edit in route.edits)]
+    return (is_in_weights or not any(_is_rounded_next(node.output) for node in ends)) and route.apply()
+
+
+def _chain(node: Node) -> list[Step]:
+    """The last one, two and three steps up to this node, each run as one."""
+    step = _movable(node)
+    chain = [] if step is None else [step]
+    while chain and len(chain) < _MAX_CHAIN and len(chain[-1].x.uses) == 1:
+        later, step = chain[-1].change, _movable(chain[-1].x.producer)
+        if step is None or isinstance(step.node, BatchNorm) or not can_merge(step, later):
+            break
+        both = step.change.then(later)
+        if not both.is_moderate or any(part.size > affine.MAX_SIZE for part in both.parts):
+            break
+        chain.append(step._replace(change=both))
+    return chain
+
+
+def _freed_bytes(steps: list[Step]) -> int:
+    return freed_bytes([value for step in steps for value in step.node.inputs], *(step.node for step in steps))
+
+
+def _is_rounded_next(value: Value) -> bool:
+    """Whether the last digit may decide an integer or a bool, as in floor(x / 10 * 10)."""
+    pending = [value]
+    for near in pending:
+        for reader in data_uses(near):
+            if isinstance(reader, Floor | Ceil | Round | Predicate | Range):
+                return True
+            if isinstance(reader, Cast) and not (reader.to is not None and reader.to.is_float):
+                return True
+            is_near = isinstance(reader, Elementwise) or (isinstance(reader, Op) and reader.moves_data)
+            if is_near and len(pending) < _LOOK_AHEAD:
+                pending.append(reader.output)
+    return False
+
+
+RULES = [
+    fold_into_weights,
+    gather_scales_and_shifts,
+    fold_into_next_weights,
+    rescale_shared_value,
+    scale_and_shift_as_batch_norm,
+]
