@@ -1,5 +1,9 @@
 """Fusion: constants into weights, and spelt-out formulas into the standard op."""
 
-from graphfold.passes.fusion import activations, normalizations, padding, scales
+from graphfold.passes.fusion import activations, arithmetic, normalizations, padding, rotary, scales, siblings, splits
 
-RULES = [*activations.RULES, *normalizations.RULES, *padding.RULES, *scales.RULES]
+RULES = [
+    rule
+    for module in (activations, normalizations, padding, rotary, scales, siblings, splits, arithmetic)
+    for rule in module.RULES
+]

@@ -57,6 +57,7 @@ from graphfold.passes.fusion.polynomials import (
     results,
     sources,
 )
+from graphfold.passes.fusion.rounding import may_round
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -96,7 +97,9 @@ def _complete(node: Op, x: Value, formula: Mapping[Powers, float]) -> Match | No
 
 
 def _fuse(rw: Rewriter, node: Op, match: Match | None, family: type[Op], **params: Any) -> bool:
-    if match is None or match.saved_nodes < 1 or not can_fuse(rw, node, family, match.saved_nodes):
+    if match is None or match.saved_nodes < 1 or not may_round(rw, node):
+        return False
+    if not can_fuse(rw, node, family, match.saved_nodes):
         return False
     rw.site = match.result.producer
     scale = Affine(None if match.scale == 1 else np.array(match.scale))
@@ -185,7 +188,7 @@ def fuse_hard_sigmoid(node: Clip, rw: Rewriter) -> Replacement:
     if _fuse(rw, node, _complete(node, x, {(0, 1): 1 / limits[1]}), HardSigmoid, **params):
         return None
     match = _complete(node, x, {(1, 1): 1 / limits[1]})
-    if match is not None and match.saved_nodes > 1 and rw.supports(HardSigmoid, x.dtype):
+    if match is not None and match.saved_nodes > 1 and rw.supports(HardSigmoid, x.dtype) and may_round(rw, node):
         rw.site = match.result.producer
         product = rw.make(Mul, x, rw.make(HardSigmoid, x, **params))
         rw.replace(match.result, affine.write(rw, product, Affine(None if match.scale == 1 else np.array(match.scale))))

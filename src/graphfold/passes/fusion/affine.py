@@ -47,6 +47,10 @@ class Affine(NamedTuple):
         return self.scale is None or 1 / _MAX_SCALE <= peak(self.scale) <= _MAX_SCALE
 
     @property
+    def is_uniform_scale(self) -> bool:
+        return self.shift is None and self.scale is not None and self.scale.ndim == 0
+
+    @property
     def is_positive(self) -> bool:
         return self.scale is None or bool((self.scale > 0).all())
 

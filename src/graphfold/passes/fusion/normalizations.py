@@ -31,6 +31,7 @@ from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.affine import Affine, as_step, as_vector, compact, with_rank
 from graphfold.passes.fusion.hints import can_fuse
 from graphfold.passes.fusion.polynomials import Expander, is_close, matches, private_nodes, results, sources
+from graphfold.passes.fusion.rounding import may_round
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -159,7 +160,7 @@ def fuse_normalization(node: Op, rw: Rewriter) -> Replacement:
     if exponent not in (0.5, -0.5) or dtype is None or not rw.supports(InstanceNorm, dtype):
         return None
     match = _match(node, int(2 * exponent))
-    if match is None or not affine.can_write(rw, match.change, dtype):
+    if match is None or not affine.can_write(rw, match.change, dtype) or not may_round(rw, node):
         return None
     shape, axes = match.spread.x.shape or (), match.spread.axes
     if not all(dims.at_least(shape[axis], 1) for axis in axes) and axes != without(len(shape), (0, 1)):
@@ -257,7 +258,7 @@ def fuse_softmax(node: Div, rw: Rewriter) -> Replacement:
     # Along any other axis, a Softmax is slower, or means something else.
     if over.axes != ((x.rank or 0) - 1,) or exponentials.producer not in private_nodes(node.output, x):
         return None
-    return rw.make(Softmax, x, axis=over.axes[0]) if rw.supports(Softmax, x.dtype) else None
+    return rw.make(Softmax, x, axis=over.axes[0]) if rw.supports(Softmax, x.dtype) and may_round(rw, node) else None
 
 
 RULES = [fuse_normalization, fuse_softmax]

@@ -21,6 +21,7 @@ from graphfold.ops.families.selecting import Concat
 from graphfold.passes.fusion import affine, commuting
 from graphfold.passes.fusion.affine import Affine, Step, as_step, is_sum
 from graphfold.passes.fusion.layers import Edit, absorb_behind, absorb_in_front, inputs_with
+from graphfold.passes.fusion.rotary import as_rotation
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -59,9 +60,10 @@ class Route:
             if reader is not but and not isinstance(reader, ShapeOf)
         )
 
-    def _attempt(self, node: Node, plan: Callable[[], bool]) -> bool:
+    def _attempt(self, node: Node, plan: Callable[[], bool], *, again: bool = False) -> bool:
+        """Run a plan for a node, and take back what it planned if it fails."""
         self.visits += 1
-        if self.visits > _MAX_VISITS or node in self.visited:
+        if self.visits > _MAX_VISITS or (node in self.visited and not again):
             return False
         before = len(self.edits), len(self.visited), self.spare_nodes
         self.visited.append(node)
@@ -84,6 +86,8 @@ class Route:
             return False
         if (step := as_step(node)) is not None:
             return self._pull_into_step(step, change)
+        if change.is_uniform_scale and (rotation := as_rotation(node)) is not None and rotation.is_private:
+            return self.produce(rotation.x, change)
         if isinstance(node, Concat):
             parts = commuting.split_among(node.data, node.position, change)
             return parts is not None and all(map(self.pull, node.data, parts))
@@ -123,7 +127,12 @@ class Route:
             return self._push_into_step(step, change)
         if isinstance(node, Add) and len(node.inputs) == 2 and change.scale is None:
             return self.pull(node.other(value), change)
-        return change.shift is None and value in _factors(node, change) and self.push(node.output, change)
+        factors = _factors(node, change) if change.shift is None else []
+        if value not in factors:
+            return False
+        return self._attempt(node, partial(self.push, node.output, change), again=True) or any(
+            self.pull(other, change) for other in factors if other is not value
+        )
 
     def _push_into_step(self, step: Step, change: Affine) -> bool:
         own, both = step.change, change.then(step.change)
@@ -206,7 +215,7 @@ def _factors(node: Node, change: Affine) -> list[Value]:
     if isinstance(node, Div):
         return node.inputs[:1]
     is_product = isinstance(node, MatMul) and not (isinstance(node, Gemm) and node.bias is not None)
-    return node.inputs[:2] if is_product and all(part.ndim == 0 for part in change.parts) else []
+    return node.inputs[:2] if is_product and change.is_uniform_scale else []
 
 
 def _is_private(value: Value) -> bool:

@@ -15,13 +15,13 @@ from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.activations import is_fused_at_run_time
 from graphfold.passes.fusion.affine import STEP_FAMILIES, Affine, Step, as_step, as_vector
 from graphfold.passes.fusion.commuting import data_uses
+from graphfold.passes.fusion.rounding import decides_integer, may_round
 from graphfold.passes.fusion.routes import Route, can_merge
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 _MAX_CHAIN = 3
-_LOOK_AHEAD = 8
 
 
 @rule(*STEP_FAMILIES)
@@ -71,7 +71,7 @@ def gather_scales_and_shifts(node: Op, rw: Rewriter) -> Replacement:
     for count, step in enumerate(chain[1:], 2):
         if affine.node_count(step.change) < count and affine.can_write(rw, step.change, dtype):
             growth = affine.stored_bytes(step.change, dtype) - _freed_bytes(chain[:count])
-            if not _is_rounded_next(node.output) and rw.may_grow(node, growth):
+            if not decides_integer(node.output) and may_round(rw, node) and rw.may_grow(node, growth):
                 return affine.write(rw, step.x, step.change)
     return None
 
@@ -84,7 +84,9 @@ def scale_and_shift_as_batch_norm(node: Op, rw: Rewriter) -> Replacement:
     if shape is None or len(shape) < 4 or dtype is None or rw.dialect.name != "onnx":
         return None
     chain = _chain(node) if isinstance(shape[1], int) and rw.supports(BatchNorm, dtype) else []
-    if len(chain) < 2 or not isinstance(shape[1], int) or shape[2:] == (1, 1) or _is_rounded_next(node.output):
+    if len(chain) < 2 or not isinstance(shape[1], int) or shape[2:] == (1, 1) or decides_integer(node.output):
+        return None
+    if not may_round(rw, node):
         return None
     vectors = [as_vector(part, 1 - len(shape), shape[1]) for part in chain[1].change.parts]
     stored = [affine.narrowed(vector, dtype) for vector in vectors if vector is not None]
@@ -114,7 +116,9 @@ def _route(step: Step, rw: Rewriter) -> Route:
 def _apply(route: Route) -> bool:
     is_in_weights = any(not isinstance(edit, Step) for edit in route.edits)
     ends = [route.start, *(edit.node for edit in route.edits)]
-    return (is_in_weights or not any(_is_rounded_next(node.output) for node in ends)) and route.apply()
+    if not is_in_weights and any(decides_integer(node.output) for node in ends):
+        return False
+    return (not route.edits or all(may_round(route.rw, node) for node in ends)) and route.apply()
 
 
 def _chain(node: Node) -> list[Step]:
@@ -134,21 +138,6 @@ def _chain(node: Node) -> list[Step]:
 
 def _freed_bytes(steps: list[Step]) -> int:
     return freed_bytes([value for step in steps for value in step.node.inputs], *(step.node for step in steps))
-
-
-def _is_rounded_next(value: Value) -> bool:
-    """Whether the last digit may decide an integer or a bool, as in floor(x / 10 * 10)."""
-    pending = [value]
-    for near in pending:
-        for reader in data_uses(near):
-            if isinstance(reader, Floor | Ceil | Round | Predicate | Range):
-                return True
-            if isinstance(reader, Cast) and not (reader.to is not None and reader.to.is_float):
-                return True
-            is_near = isinstance(reader, Elementwise) or (isinstance(reader, Op) and reader.moves_data)
-            if is_near and len(pending) < _LOOK_AHEAD:
-                pending.append(reader.output)
-    return False
 
 
 RULES = [

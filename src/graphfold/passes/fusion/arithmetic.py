@@ -1,0 +1,132 @@
+"""Two plain ops that are one."""
+
+from __future__ import annotations
+
+from graphfold.ir import dims
+from graphfold.ir.graph import Value
+from graphfold.ops.families.elementwise import Add, Div, Mul, Neg, Pow, Reciprocal, Rsqrt, Sqrt, Square, Sub
+from graphfold.ops.families.fused import SquaredDifference
+from graphfold.ops.families.linear import Convolution, GlobalAveragePool
+from graphfold.ops.families.matmul import Gemm, MatMul
+from graphfold.ops.families.quantizing import Dequantize
+from graphfold.ops.families.reducing import Reduce, ReduceMean
+from graphfold.ops.families.reshaping import Reshaping
+from graphfold.ops.op import Op
+from graphfold.passes.fusion.commuting import data_uses
+from graphfold.passes.fusion.rounding import decides_integer, may_round
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, rule
+
+
+def _is_plain_scalar(value: Value, number: float, beside: Value) -> bool:
+    return value.tensor is not None and value.scalar == number and (value.rank or 0) <= (beside.rank or 0)
+
+
+def _inverted(node: object) -> Value | None:
+    """The y of 1 / y."""
+    if isinstance(node, Reciprocal):
+        return node.x
+    return node.inputs[1] if isinstance(node, Div) and _is_plain_scalar(node.x, 1, node.inputs[1]) else None
+
+
+def _is_float(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.is_float
+
+
+@rule(Mul, late=True)
+def multiply_by_reciprocal(node: Mul, rw: Rewriter) -> Replacement:
+    """x * (1 / y) = x / y."""
+    for factor in node.inputs:
+        y = _inverted(factor.producer)
+        if y is not None and factor.uses.get(node) in ([0], [1]) and len(factor.uses) == 1 and _is_float(y):
+            is_safe = rw.supports(Div, y.dtype) and not decides_integer(node.output) and may_round(rw, node)
+            return rw.make(Div, node.other(factor), y) if is_safe else None
+    return None
+
+
+@rule(Reciprocal, Div)
+def reciprocal_of_root(node: Op, rw: Rewriter) -> Replacement:
+    """1 / sqrt(x) = rsqrt(x), in a format that has it."""
+    root = _inverted(node)
+    if root is None or not isinstance(root.producer, Sqrt) or len(root.uses) > 1 or not rw.supports(Rsqrt, root.dtype):
+        return None
+    return None if decides_integer(node.output) else rw.make(Rsqrt, root.producer.x)
+
+
+@rule(Square, Mul, Pow)
+def square_of_difference(node: Op, rw: Rewriter) -> Replacement:
+    """(a - b) ** 2 = squared_difference(a, b), in a format that has it."""
+    x = node.x
+    if not isinstance(x.producer, Sub) or len(x.uses) > 1 or not _is_float(x):
+        return None
+    is_square = _is_plain_scalar(node.inputs[1], 2, x) if isinstance(node, Pow) else node.inputs[-1] is x
+    return rw.make(SquaredDifference, *x.producer.inputs) if is_square and rw.supports(SquaredDifference, x.dtype) else None
+
+
+@rule(Add, Sub)
+def add_negated(node: Add | Sub, rw: Rewriter) -> Replacement:
+    """x + (-y) = x - y, and x - (-y) = x + y."""
+    family = Sub if isinstance(node, Add) else Add
+    for term in node.inputs[isinstance(node, Sub) :] if len(node.inputs) == 2 else ():
+        is_negated = isinstance(term.producer, Neg) and len(data_uses(term)) == 1
+        if is_negated and type(node).broadcasts and rw.supports(family, term.dtype):
+            return rw.make(family, node.other(term), term.producer.inputs[0])
+    return None
+
+
+@rule(Add, late=True)
+def product_and_sum_as_gemm(node: Add, rw: Rewriter) -> Replacement:
+    """a @ b + c = gemm(a, b, c), on matrices."""
+    for product in node.inputs if len(node.inputs) == 2 else ():
+        inner, bias = product.producer, node.other(product)
+        if not isinstance(inner, MatMul) or (isinstance(inner, Gemm) and inner.bias is not None):
+            continue
+        a, b = inner.data
+        if a.shape is None or a.rank != 2 or b.rank != 2 or len(product.uses) > 1 or bias is product:
+            continue
+        # Some runtimes leave out the bias where there is nothing to sum.
+        has_terms = dims.at_least(a.shape[not inner.transpose_a], 1) or (b.tensor is not None and b.tensor.size > 0)
+        if not has_terms or bias.shape is None or product.shape != node.output.shape:
+            continue
+        fits = all(size in (1, full) for size, full in zip(bias.shape[::-1], (product.shape or ())[::-1], strict=False))
+        is_quantized = isinstance(a.producer, Dequantize) or isinstance(b.producer, Dequantize)
+        if fits and not is_quantized and inner.graph is node.graph and rw.supports(Gemm, a.dtype) and may_round(rw, node):
+            if isinstance(inner, Gemm):
+                return rw.clone(inner, [a, b, bias], beta=1.0).output
+            return rw.make(Gemm, a, b, bias)
+    return None
+
+
+@rule(Reshaping)
+def keep_reduced_axes(node: Reshaping, rw: Rewriter) -> Replacement:
+    """A reduction whose axes are dropped and then put back keeps them, and the other way round."""
+    inner = node.x.producer
+    if not isinstance(inner, Reduce) or len(node.x.uses) > 1 or inner.x.shape is None or not (axes := inner.reduced):
+        return None
+    sizes = [1 if axis in axes else size for axis, size in enumerate(inner.x.shape) if not (inner.keep_dims and axis in axes)]
+    if node.output.shape != tuple(sizes) or inner.graph is not node.graph:
+        return None
+    return rw.clone(inner, keep_dims=type(inner.keep_dims)(not inner.keep_dims)).output
+
+
+@rule(ReduceMean, late=True)
+def mean_as_global_pool(node: ReduceMean, rw: Rewriter) -> Replacement:
+    """The mean over an image that a convolution reads is a global pool, which runtimes keep in their own layout."""
+    shape = node.x.shape
+    if shape is None or len(shape) != 4 or not node.keep_dims or node.reduced != [2, 3]:
+        return None
+    is_filled = all(dims.at_least(size, 1) for size in shape[1:])
+    if is_filled and any(isinstance(reader, Convolution) for reader in node.output.uses):
+        return rw.make(GlobalAveragePool, node.x) if rw.supports(GlobalAveragePool, node.x.dtype) and may_round(rw, node) else None
+    return None
+
+
+RULES = [
+    multiply_by_reciprocal,
+    reciprocal_of_root,
+    square_of_difference,
+    add_negated,
+    product_and_sum_as_gemm,
+    keep_reduced_axes,
+    mean_as_global_pool,
+]
