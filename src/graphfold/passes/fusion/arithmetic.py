@@ -60,7 +60,11 @@ def square_of_difference(node: Op, rw: Rewriter) -> Replacement:
     if not isinstance(x.producer, Sub) or len(x.uses) > 1 or not _is_float(x):
         return None
     is_square = _is_plain_scalar(node.inputs[1], 2, x) if isinstance(node, Pow) else node.inputs[-1] is x
-    return rw.make(SquaredDifference, *x.producer.inputs) if is_square and rw.supports(SquaredDifference, x.dtype) else None
+    return (
+        rw.make(SquaredDifference, *x.producer.inputs)
+        if is_square and rw.supports(SquaredDifference, x.dtype)
+        else None
+    )
 
 
 @rule(Add, Sub)
@@ -69,7 +73,7 @@ def add_negated(node: Add | Sub, rw: Rewriter) -> Replacement:
     family = Sub if isinstance(node, Add) else Add
     for term in node.inputs[isinstance(node, Sub) :] if len(node.inputs) == 2 else ():
         is_negated = isinstance(term.producer, Neg) and len(data_uses(term)) == 1
-        if is_negated and type(node).broadcasts and rw.supports(family, term.dtype):
+        if is_negated and rw.supports(family, term.dtype):
             return rw.make(family, node.other(term), term.producer.inputs[0])
     return None
 
@@ -90,7 +94,13 @@ def product_and_sum_as_gemm(node: Add, rw: Rewriter) -> Replacement:
             continue
         fits = all(size in (1, full) for size, full in zip(bias.shape[::-1], (product.shape or ())[::-1], strict=False))
         is_quantized = isinstance(a.producer, Dequantize) or isinstance(b.producer, Dequantize)
-        if fits and not is_quantized and inner.graph is node.graph and rw.supports(Gemm, a.dtype) and may_round(rw, node):
+        if (
+            fits
+            and not is_quantized
+            and inner.graph is node.graph
+            and rw.supports(Gemm, a.dtype)
+            and may_round(rw, node)
+        ):
             if isinstance(inner, Gemm):
                 return rw.clone(inner, [a, b, bias], beta=1.0).output
             return rw.make(Gemm, a, b, bias)
@@ -103,7 +113,9 @@ def keep_reduced_axes(node: Reshaping, rw: Rewriter) -> Replacement:
     inner = node.x.producer
     if not isinstance(inner, Reduce) or len(node.x.uses) > 1 or inner.x.shape is None or not (axes := inner.reduced):
         return None
-    sizes = [1 if axis in axes else size for axis, size in enumerate(inner.x.shape) if not (inner.keep_dims and axis in axes)]
+    sizes = [
+        1 if axis in axes else size for axis, size in enumerate(inner.x.shape) if not (inner.keep_dims and axis in axes)
+    ]
     if node.output.shape != tuple(sizes) or inner.graph is not node.graph:
         return None
     return rw.clone(inner, keep_dims=type(inner.keep_dims)(not inner.keep_dims)).output
@@ -117,7 +129,11 @@ def mean_as_global_pool(node: ReduceMean, rw: Rewriter) -> Replacement:
         return None
     is_filled = all(dims.at_least(size, 1) for size in shape[1:])
     if is_filled and any(isinstance(reader, Convolution) for reader in node.output.uses):
-        return rw.make(GlobalAveragePool, node.x) if rw.supports(GlobalAveragePool, node.x.dtype) and may_round(rw, node) else None
+        return (
+            rw.make(GlobalAveragePool, node.x)
+            if rw.supports(GlobalAveragePool, node.x.dtype) and may_round(rw, node)
+            else None
+        )
     return None
 
 

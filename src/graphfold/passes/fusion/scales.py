@@ -5,10 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.families.casts import Cast
-from graphfold.ops.families.elementwise import Add, Ceil, Div, Elementwise, Floor, Mul, Predicate, Sub
-from graphfold.ops.families.fused import Round
-from graphfold.ops.families.generating import Range
+from graphfold.ops.families.elementwise import Add, Div, Mul, Sub
 from graphfold.ops.families.linear import BatchNorm
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine

@@ -6,25 +6,23 @@ What then follows every part alike moves in front of the Split. Each element is 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from graphfold.ir import dims
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ir.tensor import Region, Tensor, deferred
-from graphfold.ops.families.casts import Cast
-from graphfold.ops.families.elementwise import Add, Div, Mul, Sub, Unary
 from graphfold.ops.families.linear import Conv
 from graphfold.ops.families.matmul import Gemm, MatMul
-from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
+from graphfold.ops.families.reshaping import Reshaping, Transpose
 from graphfold.ops.families.selecting import Concat, Split
 from graphfold.ops.onnx.quantizing import MatMulInteger
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
-from graphfold.passes.fusion.affine import Affine, as_step, as_vector, with_rank
+from graphfold.passes.fusion.affine import Affine, as_step, as_vector
+from graphfold.passes.fusion.rounding import may_round
 from graphfold.passes.fusion.splits import MAX_PARTS, plan_for, replace_by_parts
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
@@ -98,7 +96,7 @@ def merge_sibling_layers(node: Op, rw: Rewriter) -> Replacement:
         return None
     old = [value for member in group for value in member.node.inputs[1:]]
     growth = sum(member.weights.nbytes for member in group) - freed_bytes(old, *(member.node for member in group))
-    if not rw.may_grow(node, growth):
+    if (dtype.is_float and not may_round(rw, node)) or not rw.may_grow(node, growth):
         return None
     inputs = [node.x, rw.constant(_joined([member.weights for member in group], first.axis)), *node.inputs[2:]]
     if given := [member.vector.array for member in group if member.vector is not None]:

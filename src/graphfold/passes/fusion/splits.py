@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from graphfold.ir import dims
-from graphfold.ir.dtypes import Array
-from graphfold.ir.graph import ABSENT, Node, Value
-from graphfold.ir.tensor import Region, Tensor, deferred
+from graphfold.ir.graph import Value
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.elementwise import Add, Div, Mul, Sub, Unary
-from graphfold.ops.families.linear import Conv
-from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
-from graphfold.ops.families.selecting import Concat, Split
-from graphfold.ops.onnx.quantizing import MatMulInteger
+from graphfold.ops.families.selecting import Split
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
-from graphfold.passes.fusion.affine import Affine, as_step, as_vector, with_rank
+from graphfold.passes.fusion.affine import with_rank
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 MAX_PARTS = 16
+_MAX_STEPS = 6
 
 
 class Plan(NamedTuple):
@@ -91,7 +86,9 @@ def _plan_reshape(readers: list[Op], axis: int, total: int, rw: Rewriter) -> Pla
     return None if target is None else Plan(lambda x: rw.reshape(x, target), place)
 
 
-def _plan_binary(readers: list[Op], parts: Sequence[Value], axis: int, sizes: Sequence[int], rw: Rewriter) -> Plan | None:
+def _plan_binary(
+    readers: list[Op], parts: Sequence[Value], axis: int, sizes: Sequence[int], rw: Rewriter
+) -> Plan | None:
     """The other operands are constants, or constants times one number, as the scales of quantized layers are."""
     first, rank = readers[0], parts[0].rank or 0
     if any(len(r.inputs) != 2 or r.output.shape != part.shape for r, part in zip(readers, parts, strict=True)):
@@ -104,7 +101,7 @@ def _plan_binary(readers: list[Op], parts: Sequence[Value], axis: int, sizes: Se
     factor = next((x for x in product.inputs if x.shape == ()), None) if isinstance(product, Mul) else None
     if factor is not None:
         scaled = [x.producer for x in operands if isinstance(x.producer, Mul) and factor in x.producer.inputs]
-        if len(scaled) < len(operands) or any(len(x.uses) > 1 for x in operands) or factor.producer.order > parts[0].producer.order:
+        if len(scaled) < len(operands) or any(len(x.uses) > 1 for x in operands) or not _precedes(factor, parts[0]):
             return None
         operands = [node.other(factor) for node in scaled]
     arrays = [with_rank(x.tensor.array(), rank) for x in operands if x.tensor and x.tensor.size <= affine.MAX_SIZE]
@@ -112,7 +109,9 @@ def _plan_binary(readers: list[Op], parts: Sequence[Value], axis: int, sizes: Se
         return None
     rank = max(rank - axis, 1)
     joined = np.concatenate([np.broadcast_to(a.ravel(), size) for a, size in zip(arrays, sizes, strict=True)])
-    if not rw.may_grow(first, joined.nbytes - freed_bytes(operands, *readers, *(x.producer for r in readers for x in r.inputs))):
+    if not rw.may_grow(
+        first, joined.nbytes - freed_bytes(operands, *readers, *(x.producer for r in readers for x in r.inputs))
+    ):
         return None
 
     def build(whole: Value) -> Value:
@@ -122,6 +121,15 @@ def _plan_binary(readers: list[Op], parts: Sequence[Value], axis: int, sizes: Se
         return rw.make(family, *((whole, other) if slots[0] == 0 else (other, whole)))
 
     return Plan(build, axis)
+
+
+def _precedes(factor: Value, value: Value) -> bool:
+    """Whether the factor is known before the value is: it comes from a node that is a few steps upstream."""
+    for _ in range(_MAX_STEPS):
+        if value.producer is factor.producer or not isinstance(value.producer, Op) or not value.producer.inputs:
+            break
+        value = value.producer.inputs[0]
+    return value.producer is factor.producer
 
 
 def replace_by_parts(rw: Rewriter, whole: Value, axis: int, parts: Sequence[Value]) -> None:
