@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import pytest
+from tensorflow.python.framework import kernels
 
 from graphfold.ir import dtypes
 from graphfold.ops.graphdef import signatures
-from graphfold.ops.graphdef.table import TABLE
-from graphfold.ops.graphdef.types import DTYPES
+from graphfold.ops.graphdef.table import TABLE, runs
+from graphfold.ops.graphdef.types import CODES, DTYPES
 from graphfold.ops.params import Attr
 from support import op_registry
 
@@ -39,6 +40,20 @@ def test_attribute_defaults_are_those_of_tensorflow():
                 default = getattr(defaults[param.name], field)
                 default = DTYPES[default] if field == "type" else tuple(default.i) if field == "list" else default
                 assert param.default == default, (name, param.name)
+
+
+def test_ops_that_may_be_built_have_cpu_kernels():
+    for name in TABLE:
+        on_cpu = [
+            kernel for kernel in kernels.get_registered_kernels_for_op(name).kernel if kernel.device_type == "CPU"
+        ]
+        for dtype in (dtype for dtype in CODES if runs(name, dtype) and not (name == "RealDiv" and dtype.is_integer)):
+            assert any(takes(kernel, dtype) for kernel in on_cpu), (name, dtype)
+
+
+def takes(kernel, dtype):
+    limits = [limit for limit in kernel.constraint if limit.name in ("T", "Tparams")]
+    return all(CODES[dtype] in limit.allowed_values.list.type for limit in limits)
 
 
 @pytest.mark.parametrize(
