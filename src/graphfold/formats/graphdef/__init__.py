@@ -9,8 +9,8 @@ from typing import Any
 from google.protobuf.message import EncodeError
 
 from graphfold.errors import ModelError
-from graphfold.formats import output
-from graphfold.formats.document import Document, Request
+from graphfold.formats import is_text, output
+from graphfold.formats.document import Document, Progress, Request
 from graphfold.formats.graphdef.reader import Reader
 from graphfold.formats.graphdef.schema import PAYLOAD_FIELDS, GraphDef
 from graphfold.formats.graphdef.writer import Writer
@@ -18,7 +18,6 @@ from graphfold.formats.payloads import MAX_MESSAGE_BYTES, Payloads, Piece, joine
 from graphfold.formats.stores import FileStore, MemoryStore, Source
 from graphfold.ir.graph import Node
 
-TEXT_SUFFIX = ".pbtxt"
 
 
 class GraphDefDocument(Document):
@@ -28,15 +27,15 @@ class GraphDefDocument(Document):
         self.model, self.dialect = reader.read(), reader.dialect
         self.model.nbytes = source.size
 
-    def save(self, target: Path, *, external_data: bool = False) -> int:
+    def save(self, target: Path, *, external_data: bool = False, on_progress: Progress | None = None) -> int:
         pieces = self._pieces()
         if length(pieces) > MAX_MESSAGE_BYTES:
             raise ModelError("the result would be over 2 GB, which a GraphDef can't hold")
-        if target.suffix.lower() == TEXT_SUFFIX:
+        if is_text(target):
             from google.protobuf import text_format
 
             pieces = [text_format.MessageToBytes(GraphDef.FromString(joined(pieces)))]
-        output.write(target, pieces)
+        output.write(target, pieces, on_progress)
         return length(pieces)
 
     def to_bytes(self) -> bytes:
@@ -52,7 +51,7 @@ class GraphDefDocument(Document):
 
 
 def load(path: Path, request: Request) -> Document:
-    if path.suffix.lower() == TEXT_SUFFIX:
+    if is_text(path):
         return GraphDefDocument(MemoryStore(_parse_text(path.read_text("utf-8-sig"))), request)
     return GraphDefDocument(FileStore(path), request)
 

@@ -116,8 +116,6 @@ class Writer:
                 proto.experimental_debug_info.CopyFrom(source.experimental_debug_info)
         else:
             proto.CopyFrom(source)
-            if "N" in proto.attr and node.op_type in ("Merge", "RefMerge"):
-                proto.attr["N"].i = len(node.inputs)
         if node.device:
             proto.device = node.device
         if isinstance(node, Input) and node.output.shape is not None:

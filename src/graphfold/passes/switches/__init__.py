@@ -1,8 +1,8 @@
 """Conditionals and loops made of Switch and Merge nodes, and control edges."""
 
-from graphfold.rewrite.gates import Gates as FlowGates
-from graphfold.rewrite.rule import Rule
+from graphfold.passes.switches import branches, edges
+from graphfold.passes.switches.gates import FlowGates
 
 __all__ = ["RULES", "FlowGates"]
 
-RULES: list[Rule] = []
+RULES = [*edges.RULES, *branches.RULES]

@@ -1,0 +1,78 @@
+"""Control edges that others imply, and the nodes that only carry them."""
+
+from __future__ import annotations
+
+from graphfold.ir.graph import Constant, Input, Node, Sink
+from graphfold.ops.families.elementwise import Identity
+from graphfold.ops.graphdef.flow import ControlTrigger, IdentityN, Merge
+from graphfold.passes.switches.gates import flow_gates, takes_controls
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, rule
+
+
+@rule(Node)
+def control_edges(node: Node, rw: Rewriter) -> Replacement:
+    """A node waits only for the effects and branches that its inputs do not imply, and for those directly."""
+    if not node.controls or isinstance(node, ControlTrigger) or node is rw.context.model.graph.sink:
+        return None
+    gates = flow_gates(rw)
+    conditions, needed = gates.conditions, gates.conditions.of_all(node.controls)
+    if isinstance(node, Merge | Sink):
+        needed &= ~conditions.branches
+    elif isinstance(node, Input):
+        needed = needed if node.inputs else 0
+    else:
+        needed &= ~conditions.of_all(value for value in node.inputs if not isinstance(value.producer, Constant))
+    controls = gates.anchors.find(node.controls, needed)
+    if not controls and not node.inputs and not isinstance(node, Input):
+        controls = gates.anchors.of_frame(conditions.frame(node))
+    if set(controls) != set(node.controls):
+        rw.set_controls(node, controls)
+    return None
+
+
+@rule(Constant)
+def gated_constant(node: Constant, rw: Rewriter) -> Replacement:
+    """A constant's control edges move to its readers, most of which have no need of them."""
+    if not node.controls:
+        return None
+    gates, value = flow_gates(rw), node.output
+    readers = [reader for reader in value.uses if takes_controls(reader)]
+    if not readers or list(node.controls) == gates.anchors.of_frame(gates.conditions.frame(node)):
+        return None
+    if len(readers) == len(value.uses):
+        return rw.constant(node.tensor)
+    if value.is_small_constant:
+        free = rw.constant(node.tensor)
+        for reader in readers:
+            for position in list(value.uses[reader]):
+                rw.set_input(reader, position, free)
+    return None
+
+
+@rule(Identity)
+def gated_identity(node: Identity, rw: Rewriter) -> Replacement:
+    """Only a Merge or an output needs a copy to carry control edges: other readers take the edges themselves."""
+    value = node.output
+    if node.controls and not all(map(takes_controls, value.uses)):
+        for reader in list(filter(takes_controls, value.uses)):
+            for position in list(value.uses[reader]):
+                rw.set_input(reader, position, node.x)
+    return None
+
+
+@rule(IdentityN)
+def identity_n(node: IdentityN, rw: Rewriter) -> Replacement:
+    """IdentityN(a, b, ...) = a, b, ..., except where it is what gives several outputs their names."""
+    fetched = zip(node.graph.outputs, node.graph.output_names, strict=True)
+    named = {value for value, name in fetched if name is not None and ":" in name}
+    if named.isdisjoint(node.outputs):
+        return node.inputs
+    for value, source in zip(node.outputs, node.inputs, strict=False):
+        for reader in list(filter(takes_controls, value.uses)):
+            for position in list(value.uses[reader]):
+                rw.set_input(reader, position, source)
+    return None
+
+
+RULES = [control_edges, gated_constant, gated_identity, identity_n]
