@@ -19,7 +19,6 @@ from graphfold.formats.stores import FileStore, MemoryStore, Source
 from graphfold.ir.graph import Node
 
 
-
 class GraphDefDocument(Document):
     def __init__(self, source: Source, request: Request) -> None:
         self.payloads = Payloads(PAYLOAD_FIELDS)

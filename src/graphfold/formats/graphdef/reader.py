@@ -18,9 +18,9 @@ from graphfold.ir import order
 from graphfold.ir.dims import Space
 from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.graphdef import functional, signatures
+from graphfold.ops.graphdef import functional, library, signatures
 from graphfold.ops.graphdef.dialect import GraphDefDialect
-from graphfold.ops.graphdef.flow import Flow, Switch, has_effect
+from graphfold.ops.graphdef.flow import Flow, Merge, Switch, has_effect
 from graphfold.ops.graphdef.types import DTYPES, ShapeAttr, Undecoded
 from graphfold.ops.inference import MAX_RANK
 
@@ -49,20 +49,17 @@ class Reader:
         self.model.source = proto
 
     def read(self) -> Model:
-        model, library = self.model, self.proto.library
+        model = self.model
         if not self.proto.node:
             raise ModelError("it holds no nodes")
-        for function in library.function:
+        for function in self.proto.library.function:
             graph = model.functions[function.signature.name] = Graph(function.signature.name)
             graph.source = function
         for graph in list(model.functions.values()):
             self._function(graph, graph.source)
-        for entry in library.gradient:
-            if entry.function_name in model.functions:
-                sink = model.functions[entry.function_name].sink
-                sink.attrs = {**sink.attrs, "gradient": Undecoded(b"", [entry.gradient_func])}
+        _note_companions(model, self.proto.library)
         self._main(model.graph)
-        functional.link(model)
+        library.link(model)
         return model
 
     def _main(self, graph: Graph) -> None:
@@ -104,7 +101,8 @@ class Reader:
             graph.sink.attrs = {"calls": Undecoded(b"", [*names, *(node.op for node in proto.node_def)])}
 
     def _function_body(self, graph: Graph, proto: Proto) -> None:
-        arguments = {}
+        arguments: Scope = {}
+        graph.sink.attrs = {key: attributes.decode(proto.attr[key], self.payloads, graph.name) for key in proto.attr}
         for arg in proto.signature.input_arg:
             node = arguments[arg.name] = Input("_Arg", [], 1, {})
             node.name = node.output.name = arg.name
@@ -161,7 +159,8 @@ class Reader:
             node = self._placeholder(op_type, attrs)
         elif op_type in self.model.functions and signatures.signature(op_type) is None:
             results = [arg.name for arg in self.model.functions[op_type].source.signature.output_arg]
-            node = functional.direct_call(op_type, attrs, results)
+            node = functional.DirectCall(op_type, [], len(results), attrs)
+            node.result_names = results
         else:
             node = self.dialect.classify(op_type)(op_type, [], _output_count(name, op_type, attrs), attrs)
         node.source, node.name, node.version = proto, name or None, self.dialect.version
@@ -179,6 +178,20 @@ class Reader:
         if isinstance(declared, ShapeAttr) and len(declared) <= MAX_RANK and (declared or not is_ambiguous):
             node.output.shape = tuple(size if size >= 0 else self.model.space.dim() for size in declared)
         return node
+
+
+def _note_companions(model: Model, proto: Proto) -> None:
+    """A function needs its gradient, and those that TensorFlow may run in its place on another device."""
+    companions: dict[str, list[str]] = {name: [] for name in model.functions}
+    variants: dict[bytes, list[str]] = {}
+    for function in proto.function:
+        if "api_implements" in function.attr:
+            companions[function.signature.name] = variants.setdefault(function.attr["api_implements"].s, [])
+            companions[function.signature.name].append(function.signature.name)
+    for entry in proto.gradient:
+        companions.get(entry.function_name, []).append(entry.gradient_func)
+    for name, graph in model.functions.items():
+        graph.sink.attrs = {**graph.sink.attrs, "companions": Undecoded(b"", companions[name])}
 
 
 def _output_count(name: str, op_type: str, attrs: dict[str, Any]) -> int:
@@ -229,6 +242,8 @@ def _undefined(name: str, reader: Node) -> Any:
 
 def _finish(node: Node) -> None:
     signatures.assign_dtypes(node)
+    if node.feeds_back and not all(isinstance(reader, Merge) for reader in (*node.output.uses, *node.dependents)):
+        raise ModelError(f"only a Merge may come after node {node.label!r}, which starts a loop's next trip")
     if isinstance(node, Flow):
         if len(node.inputs) < node.arity or (node.arity and not node.outputs):
             raise ModelError(f"node {node.label!r} lacks an input or an attribute that a {node.op_type} needs")

@@ -5,28 +5,51 @@ Many nodes may run one function, so it is no node's body: it is optimized by its
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
 
-from graphfold.ir import dtypes
-from graphfold.ir.graph import Graph, Model, Node
-from graphfold.ops.families.control import Call, Conditional, Control, truth
+from graphfold.ir.graph import Graph, Input, Node, Value
+from graphfold.ops.families.control import MAX_EXPANDED_SIZE, Call, Conditional, Control, common_shape, truth
 from graphfold.ops.graphdef import signatures
-from graphfold.ops.graphdef.types import Callees, Undecoded
+from graphfold.ops.graphdef.types import Callees
 from graphfold.ops.op import TensorType
+from graphfold.ops.trials import instantiate
+
+if TYPE_CHECKING:
+    from graphfold.ops.inference import Inference
+
+_STAYS_A_CALL = ("_noinline", "_XlaMustCompile", "_XlaCompile", "_implements", "api_implements")
+_MAX_TRIALS = 4
 
 
 class Functional(Control):
+    """`library.link` fills in what it needs to know of its functions."""
+
     callee_attrs: ClassVar[Sequence[str]] = ()
+    visits: ClassVar[int] = 1
+    """How often inference may have to go through each function."""
     callees: Sequence[Graph] = ()
+    is_pure = False
+    size = MAX_EXPANDED_SIZE + 1
+    """How many nodes it takes to follow every call. Functions that can't be copied count as too many."""
+    result_names: Sequence[str] | None = None
+    types: Sequence[TensorType] = ()
 
     @property
     def graphs(self) -> Sequence[Graph]:
         return self.callees
 
     @property
+    def pure(self) -> bool:  # type: ignore[override]
+        return self.is_pure
+
+    @property
     def foldable(self) -> bool:
         return False
+
+    @property
+    def can_expand(self) -> bool:
+        return self.size <= MAX_EXPANDED_SIZE
 
     def callee_names(self) -> list[str]:
         settings = [self.attrs.get(name) for name in self.callee_attrs]
@@ -37,12 +60,10 @@ class Functional(Control):
         raise NotImplementedError
 
     def instance(self, node: Node) -> Node:
-        copy = super().instance(node)
-        vars(copy).update({name: vars(node)[name] for name in ("callees", "result_names") if name in vars(node)})
-        return copy
+        return blank(node)
 
     def infer(self) -> Sequence[TensorType]:
-        return []
+        return self.types
 
 
 class PartitionedCall(Functional, Call):
@@ -54,13 +75,16 @@ class PartitionedCall(Functional, Call):
 
     @property
     def may_inline(self) -> bool:
-        """A function that is compiled as a unit, or that has its own gradient, must stay one."""
-        function = self.function
-        marks = (self.attrs, function.sink.attrs)
-        return not any(attrs.get(mark) for attrs in marks for mark in _STAYS_A_CALL)
+        """A function that is compiled as a unit, or that converters know by its name, must stay one."""
+        marks = (self.attrs, self.function.sink.attrs)
+        return self.can_expand and not any(attrs.get(mark) for attrs in marks for mark in _STAYS_A_CALL)
 
     def fits(self) -> bool:
         return _counts(self.function) == (len(self.inputs), len(self.outputs))
+
+    def infer_inside(self, inference: Inference) -> None:
+        if self.can_expand:
+            self.types = [(value.dtype, value.shape) for value in _results(self.function, self.inputs, inference)]
 
 
 class DirectCall(PartitionedCall):
@@ -79,16 +103,16 @@ class If(Functional, Conditional):
 
     @property
     def taken(self) -> Graph | None:
-        """A scalar is true unless it is zero or an empty string, and any other tensor unless it is empty."""
-        condition = self.condition
-        if condition.rank != 0:
-            holds = condition.size != 0 if isinstance(condition.size, int) else None
-        else:
-            holds = truth(condition) if condition.scalar is None else bool(condition.scalar)
-        return None if holds is None else self.branches[not holds]
+        holds = _holds(self.condition)
+        return None if holds is None or not self.can_expand else self.branches[not holds]
 
     def fits(self) -> bool:
         return all(_counts(branch) == (len(self.inputs) - 1, len(self.outputs)) for branch in self.callees)
+
+    def infer_inside(self, inference: Inference) -> None:
+        if self.can_expand:
+            results = zip(*(_results(branch, self.arguments, inference) for branch in self.branches), strict=True)
+            self.types = [(None, common_shape(values)) for values in results]
 
 
 class Case(If):
@@ -97,13 +121,16 @@ class Case(If):
     @property
     def taken(self) -> Graph | None:
         index = self.condition.ints
-        if index is None or len(index) != 1 or self.condition.dtype is not dtypes.INT32:
+        if index is None or len(index) != 1 or not self.can_expand:
             return None
         return self.branches[index[0] if 0 <= index[0] < len(self.branches) else -1]
 
 
 class While(Functional):
     callee_attrs = ("cond", "body")
+    visits = _MAX_TRIALS + 2
+    trips: int | None = None
+    """How often the body runs, if that is never or once."""
 
     @property
     def condition(self) -> Graph:
@@ -117,18 +144,59 @@ class While(Functional):
         count = len(self.inputs)
         return _counts(self.condition) == (count, 1) and _counts(self.body) == (count, count)
 
+    def infer_inside(self, inference: Inference) -> None:
+        if not self.can_expand:
+            return
+        holds = _holds(_results(self.condition, self.inputs, inference)[0])
+        if holds:
+            second = _results(self.body, self.inputs, inference)
+            self.trips = 1 if _holds(_results(self.condition, second, inference)[0]) is False else None
+        elif holds is not None:
+            self.trips = 0
+        self.types = self._steady_types(inference)
 
-_STAYS_A_CALL = ("_noinline", "_XlaMustCompile", "_XlaCompile", "_implements", "api_implements")
+    def _steady_types(self, inference: Inference) -> list[TensorType]:
+        """By induction: the sizes that the body gives back as it got them."""
+        shapes = [None if value.shape is None else [*value.shape] for value in self.inputs]
+        assumed: list[TensorType] = [(value.dtype, shape) for value, shape in zip(self.inputs, shapes, strict=True)]
+        for _ in range(_MAX_TRIALS):
+            state = [Input("Input", [], 1, {}).output for _ in assumed]
+            for value, (dtype, shape) in zip(state, assumed, strict=True):
+                value.dtype = dtype
+                inference.refine_shape(value, shape)
+            pairs = zip(state, _results(self.body, state, inference), self.inputs, strict=True)
+            previous, assumed = assumed, [(values[0].dtype, common_shape(values)) for values in pairs]
+            if assumed == previous:
+                return assumed
+        return []
 
 
 def _counts(function: Graph) -> tuple[int, int]:
     return len(function.inputs), len(function.outputs)
 
 
-def direct_call(op_type: str, attrs: Mapping[str, Any], result_names: Sequence[str]) -> Node:
-    node = DirectCall(op_type, [], len(result_names), attrs)
-    vars(node)["result_names"] = result_names
-    return node
+def _holds(condition: Value) -> bool | None:
+    """A scalar is true unless it is zero or an empty string, and any other tensor unless it is empty."""
+    if condition.rank != 0:
+        return condition.size != 0 if isinstance(condition.size, int) else None
+    return truth(condition) if condition.scalar is None else bool(condition.scalar)
+
+
+def _results(function: Graph, arguments: Sequence[Value], inference: Inference) -> list[Value]:
+    call = PartitionedCall("PartitionedCall", list(arguments), 0, {})
+    call.callees = [function]
+    return instantiate(call, inference).outputs
+
+
+def blank(node: Node) -> Node:
+    """A copy of a node with no inputs yet, which still knows its functions."""
+    copy = type(node)(node.op_type, [], len(node.outputs), node.attrs)
+    copy.source, copy.edited = node.source, node.edited
+    vars(copy).update({name: vars(node)[name] for name in _LINKED if name in vars(node)})
+    return copy
+
+
+_LINKED = ("callees", "is_pure", "size", "result_names")
 
 
 def flat_output(node: Node, name: str, index: int) -> int | None:
@@ -142,32 +210,6 @@ def flat_output(node: Node, name: str, index: int) -> int | None:
 def named_output(node: Node, flat: int) -> tuple[str, int] | None:
     names: Sequence[str] | None = vars(node).get("result_names")
     return signatures.named_output(node.op_type, node.attrs, flat) if names is None else (names[flat], 0)
-
-
-def mentioned(node: Node) -> list[str]:
-    """Every name by which the node may refer to a function."""
-    settings = (setting for setting in node.attrs.values() if isinstance(setting, Undecoded))
-    return [node.op_type, *(name for setting in settings for name in setting.functions)]
-
-
-MAX_CALL_DEPTH = 32
-
-
-def link(model: Model) -> None:
-    """Give each node its functions. It is opaque if one is missing, unread, recursive or nested too deep."""
-    calls = {graph: [node for node in graph.nodes if isinstance(node, Functional)] for graph in model.graphs}
-    linked: set[Graph | None] = set()
-    for _ in range(MAX_CALL_DEPTH if model.functions else 0):
-        linked |= {graph for graph, nodes in calls.items() if not nodes and not graph.sink.keep}
-        for graph, nodes in calls.items():
-            for node in nodes:
-                callees = [model.functions.get(name) for name in node.callee_names()]
-                if linked.issuperset(callees):
-                    node.callees = list(filter(None, callees))
-            calls[graph] = [node for node in nodes if not node.callees]
-    for node in [node for graph in model.graphs for node in graph.nodes if isinstance(node, Functional)]:
-        if not node.callees or not node.fits():
-            node.__class__ = Node  # type: ignore[assignment]
 
 
 TABLE: dict[str, type[Node]] = {

@@ -30,7 +30,9 @@ def decided_switch(node: Switch, rw: Rewriter) -> Replacement:
         _drop_inputs(merge, dead, rw)
     if live.uses and is_effect(node):  # It reads a variable, and its stand-in must do so at the same point.
         with gates.suspended():
-            rw.replace(live, gates.anchors.copy(node.x, [*node.controls, gates.anchors.copy(node.predicate, ()).producer]))
+            rw.replace(
+                live, gates.anchors.copy(node.x, [*node.controls, gates.anchors.copy(node.predicate, ()).producer])
+            )
         return None
     rw.replace(live, node.x)
     return None
@@ -105,7 +107,9 @@ def merge_of_equals(node: Merge, rw: Rewriter) -> Replacement:
     tensor = first.tensor
     if tensor is None or not all(other.is_small_constant and other.shape == first.shape for other in others):
         return None
-    return rw.constant(tensor) if all(other.tensor and same_elements(other.tensor, tensor) for other in others) else None
+    return (
+        rw.constant(tensor) if all(other.tensor and same_elements(other.tensor, tensor) for other in others) else None
+    )
 
 
 def _origin(value: Value) -> Value:
