@@ -31,17 +31,16 @@ class Loop(NamedTuple):
     members: list[Node]
     """From its Enter nodes to its Exit nodes, each after those that it reads in the same trip."""
 
-    @property
-    def has_inner_loop(self) -> bool:
-        return sum(isinstance(node, LoopCond) for node in self.members) > 1
-
 
 def loop_of(condition: LoopCond) -> Loop | None:
     """None if it is not built as TensorFlow builds loops, or if it works on references or has kept parts."""
     switches = list(condition.output.uses)
     if not switches or not all(isinstance(switch, Switch) for switch in switches):
         return None
-    members = _upstream([*switches, *(reader for switch in switches for reader in switch.outputs[0].uses)])
+    exits = [reader for switch in switches for reader in switch.outputs[0].uses]
+    if not all(isinstance(reader, Exit) for reader in exits) or _frame_name(switches[0].inputs[0].producer) is None:
+        return None
+    members = _upstream([*switches, *exits])
     merges = [node for node in members if isinstance(node, Merge) and node.is_in_loop_header]
     by_merge = {switch.inputs[0].producer: switch for switch in switches if isinstance(switch, Switch)}
     first = switches[0].inputs[0].producer
@@ -54,7 +53,7 @@ def loop_of(condition: LoopCond) -> Loop | None:
                 return None
             variables.append(Variable(enter, merge, following, by_merge.get(merge)))
     parts = [node for variable in variables for node in (*variable, *variable.exits) if node is not None]
-    if frame is None or sum(variable.switch is not None for variable in variables) != len(switches):
+    if sum(variable.switch is not None for variable in variables) != len(switches):
         return None
     if any(node.keep or node.op_type.startswith("Ref") or is_effect(node) for node in parts):
         return None
