@@ -92,6 +92,13 @@ class Op(Node):
         return build.clone(self, inputs).outputs
 
 
+def origin(value: Value) -> Value:
+    """The value that this one is a copy of."""
+    while isinstance(value.producer, Op) and (source := value.producer.forwarded(value.index)) is not None:
+        value = source
+    return value
+
+
 def entry_array(value: Value) -> Array | None:
     """A value's entries as an array of objects, on which NumPy's data movement works as it is."""
     entries, shape = value.entries, value.static_shape

@@ -10,7 +10,7 @@ from graphfold.ir.tensor import ArrayTensor, Tensor
 from graphfold.ops.inference import Inference
 from graphfold.ops.op import Op
 from graphfold.ops.trials import Snapshot
-from graphfold.passes.folding import _agrees, _by_kernel, _nbytes
+from graphfold.passes.folding import agrees, by_kernel, known_bytes
 from graphfold.rewrite.budget import FREE_BYTES
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
@@ -78,8 +78,8 @@ def _regions(rw: Rewriter) -> list[list[Node]]:
 def _pays(region: list[Node], results: list[Value]) -> bool:
     members = {*region, *(inner for node in region for body in node.bodies for inner in (*body.walk(), body.sink))}
     given = {value: value.tensor for node in region for value in _read_by(node) if value.tensor is not None}
-    working = [_nbytes(value) or 0 for value in (*given, *(value for node in region for value in node.outputs))]
-    sizes = list(map(_nbytes, results))
+    working = [known_bytes(value) or 0 for value in (*given, *(value for node in region for value in node.outputs))]
+    sizes = list(map(known_bytes, results))
     if None in sizes or sum(working) > _MAX_WORKING_BYTES:
         return False
     freed = sum(tensor.stored_bytes for value, tensor in given.items() if members.issuperset(value.uses))
@@ -95,7 +95,7 @@ def _compute(region: list[Node], results: list[Value], rw: Rewriter) -> list[Ten
             tensors = _evaluate(node, rw)
             for value in node.outputs:
                 if value.uses:
-                    if value.index >= len(tensors) or not _agrees(tensors[value.index], value):
+                    if value.index >= len(tensors) or not agrees(tensors[value.index], value):
                         return None
                     tensor = value.tensor = tensors[value.index]
                     if tensor is not None:
@@ -106,10 +106,10 @@ def _compute(region: list[Node], results: list[Value], rw: Rewriter) -> list[Ten
 
 
 def _evaluate(node: Node, rw: Rewriter) -> Sequence[Tensor | None]:
-    sizes = [_nbytes(value) for value in node.outputs if value.uses]
+    sizes = [known_bytes(value) for value in node.outputs if value.uses]
     if not isinstance(node, Op) or sum(filter(None, sizes)) > _MAX_WORKING_BYTES:
         return ()
-    if None not in sizes and (tensors := _by_kernel(node)) is not None:
+    if None not in sizes and (tensors := by_kernel(node)) is not None:
         return tensors
     arrays = "" if rw.context.evaluator is None else rw.context.evaluator([node])[0]
     return () if isinstance(arrays, str) else [None if array is None else ArrayTensor(array) for array in arrays]

@@ -46,7 +46,7 @@ def fold_constants(node: Op, rw: Rewriter) -> Replacement:
         growth = min(growth, together)
     if growth is not None and not rw.may_grow(node, growth):
         return None
-    results = None if growth is None else _by_kernel(node)
+    results = None if growth is None else by_kernel(node)
     if results is None:
         rw.state(_LeftToRuntime).setdefault(node, False)
         return None
@@ -84,14 +84,14 @@ def _has_constant_inputs(node: Node) -> bool:
     return not node.bodies or all(value.tensor is not None for value in order.captures(node))
 
 
-def _nbytes(value: Value) -> int | None:
+def known_bytes(value: Value) -> int | None:
     size = value.size
     return value.dtype.bytes_for(size) if value.dtype is not None and isinstance(size, int) else None
 
 
 def _growth(nodes: Sequence[Node]) -> int | None:
     """By how much folding these nodes grows the file, if their sizes are known."""
-    sizes = [_nbytes(value) for node in nodes for value in node.outputs if value.uses]
+    sizes = [known_bytes(value) for node in nodes for value in node.outputs if value.uses]
     freed = freed_bytes((value for node in nodes for value in node.inputs), *nodes)
     return None if None in sizes else sum(filter(None, sizes)) - freed
 
@@ -104,7 +104,7 @@ def _fellow_readers(node: Node) -> list[Node]:
     return readers if readers and will_fold else [node]
 
 
-def _by_kernel(node: Op) -> Sequence[Tensor | None] | None:
+def by_kernel(node: Op) -> Sequence[Tensor | None] | None:
     data = [value.tensor for value in node.data if value.tensor is not None]
     if len(data) < len(node.data):
         return None
@@ -121,14 +121,14 @@ def _by_kernel(node: Op) -> Sequence[Tensor | None] | None:
 
 def _as_constants(node: Node, results: Sequence[Tensor | None], rw: Rewriter) -> list[Value | None] | None:
     used = [value for value in node.outputs if value.uses]
-    if len(results) != len(node.outputs) or not all(_agrees(results[value.index], value) for value in used):
+    if len(results) != len(node.outputs) or not all(agrees(results[value.index], value) for value in used):
         rw.decline(node, "its computed result does not have the inferred count, type or shape")
         return None
     pairs = zip(node.outputs, results, strict=True)
     return [rw.constant(result) if value.uses and result is not None else None for value, result in pairs]
 
 
-def _agrees(result: Tensor | None, value: Value) -> bool:
+def agrees(result: Tensor | None, value: Value) -> bool:
     if result is None or value.dtype not in (None, result.dtype):
         return False
     if result.dtype is dtypes.STRING and not _holds_bytes(result.array()):

@@ -29,10 +29,14 @@ def run(context: Context, rules: Sequence[Rule]) -> None:
     model = context.model
     try:
         with np.errstate(all="ignore"):
-            _Driver(model.graph, context, rules).run()
-            for key in list(model.functions):
-                if key in model.functions:
-                    _Driver(model.functions[key], context, rules).run()
+            while True:
+                _Driver(model.graph, context, rules).run()
+                before = len(context.journal.changes)
+                for key in list(model.functions):
+                    if key in model.functions:
+                        _Driver(model.functions[key], context, rules).run()
+                if len(context.journal.changes) == before:  # Otherwise one may now be worth inlining.
+                    break
     except LimitReached:
         pass
 

@@ -12,7 +12,7 @@ class Worklist:
     def __init__(self) -> None:
         self._heap: list[tuple[int, int, Node]] = []
         self._queued: set[Node] = set()
-        self._tickets = itertools.count()
+        self._tickets = itertools.count(1)
 
     def __len__(self) -> int:
         return len(self._heap)

@@ -9,7 +9,7 @@ from graphfold.ops.families.elementwise import Div, Elementwise, FloorDiv, Floor
 from graphfold.ops.families.generating import Fill
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.families.selecting import Expand, Tile, as_size
-from graphfold.ops.op import Op
+from graphfold.ops.op import Op, origin
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -21,7 +21,10 @@ def needless_expand(node: Elementwise, rw: Rewriter) -> Replacement:
     """f(Expand(x), y) = f(x, y) when broadcasting x against y gives the same shape."""
     data = node.data
     for index, operand in enumerate(data if 1 < len(data) <= _MAX_OPERANDS else ()):
+        operand = origin(operand)
         if isinstance(operand.producer, Expand | Fill | Tile | Reshaping) and node.broadcasts:
+            if not rw.gates.reaches(operand, node) and not isinstance(operand.producer, Fill):
+                continue
             shapes = [_shape_before(operand), *(other.shape for other in data[:index] + data[index + 1 :])]
             if None not in shapes and dims.broadcast_shapes(shapes) == node.output.shape:  # type: ignore[arg-type]
                 return rw.with_data(node, *data[:index], _before(operand, rw), *data[index + 1 :])

@@ -145,7 +145,7 @@ def _is_indifferent(op: Op, rank: int, keeps_last: bool, rw: Rewriter) -> bool:
 
 def _rebuilt(op: Op, inputs: list[Value], rw: Rewriter) -> Value:
     if isinstance(op, Softmax):
-        return rw.clone(op, inputs, axis=len(inputs[0].shape or ()) - 1).output
+        return rw.clone(op, inputs, axis=-1).output
     if isinstance(op, Gemm) and inputs[0].rank != 2:
         weights = inputs[1].tensor
         assert weights is not None
