@@ -32,11 +32,11 @@ def main(arguments: Sequence[str]) -> int:
     """Run one command. Whatever goes wrong is told in one line."""
     try:
         given = _parse(arguments)
+        if isinstance(given, str):
+            _say(given, sys.stdout)
+            return 0
         options = Options(**{keyword: setting for keyword, setting in vars(given).items() if keyword in OPTIONS})
         return _execute(given, options)
-    except SystemExit:  # After --help or --version.
-        _say("", sys.stdout, end="")
-        return 0
     except GraphfoldError as error:
         problem = str(error)
     except OSError as error:
@@ -70,12 +70,11 @@ def _execute(given: argparse.Namespace, options: Options) -> int:
     return 0
 
 
-def _say(text: str, stream: TextIO | None, end: str = "\n") -> None:
-    if isinstance(stream, io.TextIOWrapper):
-        # A reader that has seen enough, such as `head`, is no failure.
-        with contextlib.suppress(BrokenPipeError):
+def _say(text: str, stream: TextIO) -> None:
+    with contextlib.suppress(BrokenPipeError):  # A reader that has seen enough, such as `head`, is no failure.
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-            print(text, file=stream, end=end, flush=True)
+        print(text, file=stream, flush=True)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -83,15 +82,16 @@ class _Parser(argparse.ArgumentParser):
         raise OptionError(f"{message} (see {self.prog} --help)")
 
 
-def _parse(arguments: Sequence[str]) -> argparse.Namespace:
-    """Only the command that is asked for gets its parser built."""
-    command, *rest = arguments or ["--help"]
-    if command in ("-h", "--help", "help", "--version"):
-        _say(f"graphfold {__version__}" if command == "--version" else _overview(), sys.stdout)
-        raise SystemExit
+def _parse(arguments: Sequence[str]) -> argparse.Namespace | str:
+    """The arguments, or the whole answer to --help or --version. Only one command's parser is built."""
+    command, *rest = arguments or [""]
+    if command in ("-h", "--help", "help"):
+        return _parse([*rest[:1], "--help"]) if rest and rest[0] in _COMMANDS else _overview()
+    if "--version" in arguments:
+        return f"graphfold {__version__}"
     if command not in _COMMANDS:
-        if command.startswith("-") or "." in command:
-            raise OptionError(f"start with a command, as in: graphfold optimize IN OUT (or {_others('optimize')})")
+        if not command.isalpha():
+            raise OptionError("start with a command, as in `graphfold optimize IN OUT` (see graphfold --help)")
         raise unknown_name("command", command, _COMMANDS)
     purpose, files, keywords = _COMMANDS[command]
     parser = _Parser(prog=f"graphfold {command}", description=f"{purpose.capitalize()}.", allow_abbrev=False)
@@ -102,6 +102,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(flag(keyword), **_argument(keyword))
     parser.add_argument("-q", "--quiet", action="store_true", help="print nothing but errors")
     parser.add_argument("-v", "--verbose", action="store_true", help="also list the rules, and what was left and why")
+    if {"-h", "--help"} & {*rest}:
+        return parser.format_help().rstrip()
     given, extra = parser.parse_known_args(rest, argparse.Namespace(command=command))
     if extra:
         raise _unexpected(extra, map(flag, keywords))
@@ -122,10 +124,6 @@ def _unexpected(extra: Sequence[str], flags: Iterable[str]) -> OptionError:
         if word.startswith("-"):
             return unknown_name("option", word.partition("=")[0], [*flags, "--quiet", "--verbose"])
     return OptionError(f"one argument too many: {extra[0]!r}; an option takes one value, so repeat it for more")
-
-
-def _others(command: str) -> str:
-    return ", ".join(other for other in _COMMANDS if other != command)
 
 
 def _overview() -> str:

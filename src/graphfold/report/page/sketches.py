@@ -35,13 +35,19 @@ def _clarity(change: Change) -> tuple[bool, bool, int]:
 def _sketch(change: Change) -> dict[str, Any]:
     site = [] if change.site is change.site.graph.sink else [change.site]
     stays = [node for node in site if node not in change.removed and not change.replaced]
+    stays += [new.producer for old, new in change.replaced if _are_twins(old.producer, new.producer, change)]
     old = [*(old.producer for old, _ in change.replaced), *stays]
     new = [*(new.producer for _, new in change.replaced), *stays]
-    return {"before": _side(change.removed, old, "removed"), "after": _side(change.added, new, "added")}
+    return {"before": _side(change.removed, old, stays, "removed"), "after": _side(change.added, new, stays, "added")}
 
 
-def _side(changed: list[Node], results: list[Node], role: str) -> dict[str, Any]:
-    roles = dict.fromkeys(changed, role)
+def _are_twins(old: Node, new: Node, change: Change) -> bool:
+    return not change.added and old.op_type == new.op_type and len(change.removed) == 1
+
+
+def _side(changed: list[Node], results: list[Node], stays: list[Node], role: str) -> dict[str, Any]:
+    """The changed nodes and those that stay at the centre of the change, each with what it reads."""
+    roles = dict.fromkeys(stays, "context") | dict.fromkeys(changed, role)
     ops = [node for node in changed if not isinstance(node, Constant)]
     nodes = list(dict.fromkeys([*results, *ops])) or changed
     drawn = nodes[:_MOST_NODES]
