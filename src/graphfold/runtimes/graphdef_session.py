@@ -36,7 +36,8 @@ class GraphDefSession(Session):
             results = self._session.run(
                 [_tensor(name) for name in outputs], {_tensor(name): array for name, array in feed.items()}
             )
-        return {name: np.asarray(result) for name, result in zip(outputs, results, strict=True)}
+        arrays = (np.asarray(result, object if isinstance(result, bytes) else None) for result in results)
+        return dict(zip(outputs, arrays, strict=True))
 
 
 def start(document: Document, *, is_original: bool) -> Session:

@@ -6,7 +6,8 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +23,13 @@ onnxruntime.set_default_logger_severity(_SILENT)
 
 
 class OnnxSession(Session):
-    def __init__(self, model: Path | bytes) -> None:
+    def __init__(self, model: Path | bytes, *, threads: int = 0) -> None:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = _SILENT
+        options.log_severity_level, options.intra_op_num_threads = _SILENT, threads
         options.enable_cpu_mem_arena = False  # Two models are loaded, and an arena never gives memory back.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._may_loop = isinstance(model, Path) or b"Loop" in model
         source = model if isinstance(model, bytes) else str(model)
         with refusals():
             self._session = onnxruntime.InferenceSession(
@@ -37,13 +39,8 @@ class OnnxSession(Session):
     def run(self, feed: Feed, outputs: Sequence[str]) -> Results:
         options = onnxruntime.RunOptions()
         options.log_severity_level = _SILENT
-        timer = threading.Timer(RUN_SECONDS, setattr, (options, "terminate", True))
-        timer.start()
-        try:
-            with refusals():
-                results = self._session.run(list(outputs), {name: _fed(a) for name, a in feed.items()}, options)
-        finally:
-            timer.cancel()
+        with refusals(), _deadline(options) if self._may_loop else nullcontext():
+            results = self._session.run(list(outputs), {name: _fed(array) for name, array in feed.items()}, options)
         return dict(zip(outputs, results, strict=True))
 
 
@@ -56,6 +53,16 @@ def start(document: Document, *, is_original: bool) -> Session:
     weakref.finalize(document, shutil.rmtree, folder, ignore_errors=True)  # External weights are mapped, not read.
     document.save(folder / "model.onnx")
     return OnnxSession(folder / "model.onnx")
+
+
+@contextmanager
+def _deadline(options: onnxruntime.RunOptions) -> Iterator[None]:
+    timer = threading.Timer(RUN_SECONDS, setattr, (options, "terminate", True))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _fed(array: Array) -> Array:

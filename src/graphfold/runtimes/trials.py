@@ -60,14 +60,16 @@ class Search:
     def trials(self, wants: Callable[[Style], bool]) -> Iterator[Trial]:
         """Each setting of the flags at a few sizes; then other ranges of values, as long as they are wanted."""
         accepted: list[tuple[dict[str, int], Plan]] = []
-        for self._choices in self._settings():
+        for choices in self._settings():
+            self._choices = choices
             known = [plan for _, plan in accepted[:1]]
             for plan, trial in islice(self._accepted([*known, *self._plans()]), 1):
                 plan, trial = self._grown(plan) or (plan, trial)
-                accepted.append((self._choices, plan))
+                accepted.append((choices, plan))
                 yield trial
                 yield from self._other_sizes(plan)
-        for self._choices, plan in accepted:
+        for choices, plan in accepted:
+            self._choices = choices
             for style in Style:
                 untried = [plan._replace(style=style)] if style is not plan.style and wants(style) else []
                 for restyled, trial in self._accepted(untried):

@@ -1,0 +1,205 @@
+"""What must hold when a generated graph is optimized."""
+
+import math
+import operator
+import traceback
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzz.sketch import F16, SPECIAL_WORLD, WORLDS
+from graphfold import formats, pipeline
+from graphfold.ir import dims
+from graphfold.options import Options
+from graphfold.runtimes import comparison
+from graphfold.runtimes.inputs import inputs_of
+from graphfold.runtimes.sessions import RunError
+from graphfold.runtimes.verification import first_wrong
+
+_FUNCTIONS = {
+    "floordiv": operator.floordiv,
+    "product": operator.mul,
+    "min": min,
+    "max": max,
+    "equal": operator.eq,
+    "less": operator.lt,
+    "select": lambda condition, a, b: a if condition else b,
+    "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
+}
+
+
+class Fault(Exception):  # noqa: N818
+    """`kind` is the property that does not hold. With `rule`, it tells one fault from another."""
+
+    def __init__(self, kind, detail, rule=""):
+        super().__init__(kind, detail, rule)
+        self.kind, self.detail, self.rule = kind, detail, rule
+
+    def __str__(self):
+        return f"{self.kind}{f' ({self.rule})' if self.rule else ''}: {self.detail}"
+
+
+class Run(NamedTuple):
+    world: int
+    feed: dict
+    values: dict
+
+
+class Subject:
+    """A generated graph, and every value of it in each world where it runs."""
+
+    def __init__(self, sketch, outputs=None):
+        self.sketch, self.outputs = sketch, outputs or sketch.outputs
+        self.names = [sketch.name_of(x) for x in self.outputs]
+        self.message = sketch.message(self.outputs)
+        self.options = Options(**sketch.options(self.outputs))
+        self.runs, self.refusal = [], "it has no outputs"
+        if self.outputs:
+            self._run_original()
+
+    def _run_original(self):
+        sketch = self.sketch
+        watched = list(
+            dict.fromkeys([*self.outputs, *(x for x in sketch.scopes[0] if x not in sketch.inputs.values())])
+        )
+        probe = sketch.message(watched)
+        try:
+            session, inputs = sketch.session(probe), sketch.input_names(probe)
+        except RunError as error:
+            self.refusal = str(error)
+            return
+        for world in reversed(WORLDS):
+            feed = {name: array for name, array in sketch.feed(world).items() if name in inputs}
+            try:
+                values = session.run(feed, [sketch.name_of(x) for x in watched])
+            except RunError as error:
+                self.refusal = str(error)
+                continue
+            # On empty tensors a runtime may stray from the standard, and then it is no judge.
+            strays = [x for x in watched if values[sketch.name_of(x)].shape != x.shape_in(world)]
+            if strays:
+                self.refusal = f"{sketch.name_of(strays[0])} has an unforeseen shape"
+            else:
+                self.runs.insert(0, Run(world, feed, feed | values))
+
+    def check(self):
+        """Raise a Fault, or return the names of the rules that fired."""
+        with _crashes_as_faults():
+            document = formats.from_message(self.message, self.options.request)
+            values = [value for node in document.model.graph.nodes for value in node.outputs]
+            named = {value.name: value for value in values}
+            changes = pipeline.run(document, self.options).journal.changes
+            result = document.to_message(type(self.message))
+        for run in self.runs:
+            _check_inference(named, run)
+        if (fault := self._judge(document, result)) is not None:
+            if changes:
+                fault.rule = changes[first_wrong(len(changes), self._is_wrong_after) - 1].rule
+            raise fault
+        with _crashes_as_faults():
+            again = pipeline.run(formats.from_message(result, self.options.request), self.options).journal.changes
+        if again:
+            raise Fault("unsettled", f"a second run changes {again[0].site.op_type}", again[0].rule)
+        return [change.rule for change in changes]
+
+    def optimized(self, stop_after=None):
+        document = formats.from_message(self.message, self.options.request)
+        pipeline.run(document, self.options, stop_after=stop_after)
+        return document, document.to_message(type(self.message))
+
+    def _is_wrong_after(self, count):
+        with _crashes_as_faults():
+            return self._judge(*self.optimized(count)) is not None
+
+    def _judge(self, document, result):
+        sketch = self.sketch
+        if sketch.interface(result) != sketch.interface(self.message):
+            return Fault("interface", f"it has become {sketch.interface(result)}")
+        if (complaint := _complaint(sketch, result)) and not _complaint(sketch, self.message):
+            return Fault("invalid", complaint)
+        inputs = inputs_of(document.model.graph)
+        try:
+            session = sketch.session(result)
+            for run in self.runs:
+                found = session.run({name: a for name, a in run.feed.items() if name in inputs}, self.names)
+                for x, name in zip(self.outputs, self.names, strict=True):
+                    if difference := _difference(x, run.values[name], found[name], run):
+                        return Fault("different", f"{name} {difference}, on {_shapes(run)}")
+        except RunError as error:
+            return Fault("fails", str(error))
+        return None
+
+
+@contextmanager
+def _crashes_as_faults():
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        place = next(frame for frame in reversed(frames) if "graphfold" in frame.filename or frame is frames[0])
+        raise Fault("crash", "".join(traceback.format_exception(error, limit=-4)), place.name) from error
+
+
+def _complaint(sketch, message):
+    try:
+        sketch.validate(message)
+    except Exception as error:
+        return " ".join(str(error).split())
+    return None
+
+
+def _shapes(run):
+    return f"world {run.world}: " + " ".join(f"{name}{list(array.shape)}" for name, array in run.feed.items())
+
+
+def _difference(x, expected, found, run):
+    """Rounding errors go with the largest value along the way, since terms may cancel."""
+    floats = [array for array in run.values.values() if array.dtype.kind == "f"]
+    is_regular = all(np.isfinite(array).all() for array in floats)
+    if (expected.dtype, expected.shape) == (found.dtype, found.shape):
+        if expected.tobytes() == found.tobytes() or not (x.strict or (is_regular and run.world != SPECIAL_WORLD)):
+            return None
+        zeros = (expected == 0) & (found == 0)
+        if x.strict and x.dtype.kind == "f" and (np.signbit(expected) != np.signbit(found))[zeros].any():
+            return "has a zero of the other sign"
+    rtol = 0 if x.exact else 2e-2 if any(array.dtype == F16 for array in floats) else 2e-4
+    scale = max([1, *(np.abs(array[np.abs(array) < 1e20]).max(initial=0) for array in floats)])
+    difference = comparison.difference(expected, found, comparison.Tolerance(rtol, rtol * float(scale) / 4))
+    return difference and difference.text
+
+
+def _check_inference(named, run):
+    """Each symbol takes the size at which it is first seen, and every expression must then come out right."""
+    symbols = {}
+    for name, array in run.values.items():
+        value = named.get(name)
+        if value is None:
+            continue
+        claims = [] if value.shape is None else list(zip(value.shape, array.shape, strict=False))
+        if value.entries is not None and run.world != SPECIAL_WORLD:
+            claims += zip(value.entries, map(int, array.ravel()), strict=False)
+        is_right = value.rank in (None, array.ndim) and (value.dtype is None or value.dtype.numpy == array.dtype)
+        if not (is_right and all(_agrees(dim, actual, symbols) for dim, actual in claims)):
+            found = f"{array.dtype}{list(array.shape)}{f' = {array.tolist()}' if value.entries else ''}"
+            detail = f"{value} = {value.entries} is {found}, on {_shapes(run)}"
+            raise Fault("inference", detail, value.producer.op_type)
+
+
+def _agrees(dim, actual, symbols):
+    if not isinstance(dim, int) and dim.function and not dim.args:
+        symbols.setdefault(dim, actual)
+    low, high = dims.bounds(dim)
+    try:
+        return low <= actual <= high and _evaluate(dim, symbols) == actual
+    except KeyError:
+        return True
+
+
+def _evaluate(dim, symbols):
+    if isinstance(dim, int):
+        return dim
+    if dim.function:
+        return _FUNCTIONS[dim.function](*(_evaluate(arg, symbols) for arg in dim.args)) if dim.args else symbols[dim]
+    atoms = dim.space.atoms
+    return sum(c * math.prod(_evaluate(atoms[n], symbols) for n in monomial) for monomial, c in dim.terms.items())
