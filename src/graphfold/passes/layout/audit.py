@@ -82,7 +82,7 @@ def _obstacle(problem: Problem, seed: Net, layout: Layout) -> str:
             if net.copies(end.layout)[-1] == elements:
                 continue
             node, state = end.choice.mover.node, state_for(end, layout)
-            if state is None or (charge := problem.charge(end.choice, state)) >= BARRED:
+            if state is None or (charge := problem.extra_charge(end.choice, state)) >= BARRED:
                 return f"{_describe(node, net)} cannot work in the other layout"
             if charge > 2 * NODE:
                 return f"{_describe(node, net)} would be slower in the other layout"

@@ -6,6 +6,8 @@ from the highest label first gathers that flow on its way down.
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 SOURCE, SINK = 0, 1
 
 
@@ -57,23 +59,27 @@ class Network:
     def _discharge(self, active: list[int], height: list[int], excess: list[int]) -> None:
         """Push flow downhill, until relabelling has taken as long as measuring the heights anew would."""
         arcs, head, room, count = self._arcs, self._head, self._room, len(self._arcs)
-        levels: dict[int, list[int]] = {}
+        standing: defaultdict[int, set[int]] = defaultdict(set)
+        for vertex, level in enumerate(height):
+            if level < count:
+                standing[level].add(vertex)
+        waiting: defaultdict[int, list[int]] = defaultdict(list)
         for vertex in active:
-            levels.setdefault(height[vertex], []).append(vertex)
+            waiting[height[vertex]].append(vertex)
         scanned = [0] * count
-        level, effort = max(levels), 2 * len(head)
+        level, effort = max(waiting), len(head) // 2
         while level > 0 and effort > 0:
-            if not levels.get(level):
-                level, effort = level - 1, effort - 1
+            if not waiting[level]:
+                level -= 1
                 continue
-            vertex = levels[level].pop()
+            vertex = waiting[level].pop()
             own = arcs[vertex]
             for position in range(scanned[vertex], len(own)):
                 arc = own[position]
                 if room[arc] and height[other := head[arc]] == level - 1:
                     amount = min(room[arc], excess[vertex])
                     if not excess[other]:
-                        levels.setdefault(level - 1, []).append(other)
+                        waiting[level - 1].append(other)
                     room[arc] -= amount
                     room[arc ^ 1] += amount
                     excess[other] += amount
@@ -83,7 +89,17 @@ class Network:
                         break
             else:
                 scanned[vertex], effort = 0, effort - len(own)
-                height[vertex] = 1 + min([height[head[arc]] for arc in own if room[arc]])
-                if height[vertex] < count:
-                    level = height[vertex]
-                    levels.setdefault(level, []).append(vertex)
+                standing[level].remove(vertex)
+                if standing[level]:
+                    height[vertex] = min(1 + min([height[head[arc]] for arc in own if room[arc]]), count)
+                    if height[vertex] < count:
+                        level = height[vertex]
+                        standing[level].add(vertex)
+                        waiting[level].append(vertex)
+                    continue
+                # Nothing can cross an empty level, so all that stands above it is cut off from the sink.
+                height[vertex], above = count, level + 1
+                while cut_off := standing.pop(above, None):
+                    for other in cut_off:
+                        height[other] = count
+                    above += 1

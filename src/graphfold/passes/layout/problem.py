@@ -5,7 +5,7 @@ It is explored from the Transposes outward, so what is far from them costs no ti
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from graphfold.ir.graph import Graph, Input, Model, Node, Sink, Value
 from graphfold.ops.axes import is_identity, permute, span
@@ -106,6 +106,7 @@ class Problem:
         self._ports: dict[Value | tuple[Node, int], tuple[Choice, int]] = {}
         """By the value that is written, or by the reader and its position."""
         self._ends: dict[Choice, list[End]] = {}
+        self._charged: dict[tuple[Choice, Hashable], int] = {}
         self._end_at: dict[tuple[Choice, int], End] = {}
 
     def net(self, value: Value) -> Net:
@@ -127,8 +128,16 @@ class Problem:
             self._ends[choice] = [end for end in found if end is not None]
         return self._ends[choice]
 
-    def charge(self, choice: Choice, state: object) -> int:
-        return 0 if state == choice.start else choice.mover.charge(choice, state, self.charges)
+    def extra_charge(self, choice: Choice, state: Hashable) -> int:
+        """What this state costs more than the present one, besides Transposes."""
+        return self._charge(choice, state) - self._charge(choice, choice.state)
+
+    def _charge(self, choice: Choice, state: Hashable) -> int:
+        if state == choice.start:
+            return 0
+        if (choice, state) not in self._charged:
+            self._charged[choice, state] = choice.mover.charge(choice, state, self.charges)
+        return self._charged[choice, state]
 
     def _explore(self, root: Value) -> Net:
         net, is_grouped = Net(root), isinstance(root.producer, Converting)

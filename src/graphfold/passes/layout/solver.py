@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from graphfold.ops.axes import inverse, permute
-from graphfold.passes.layout.charges import BARRED
+from graphfold.passes.layout.charges import BARRED, NODE
 from graphfold.passes.layout.choices import Choice, Layout, with_unit_axes_in_place
 from graphfold.passes.layout.mincut import SINK, SOURCE, Network
 from graphfold.passes.layout.problem import End, Net, Problem
@@ -65,11 +65,17 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visits: Counter[tuple[N
     enter(seed, layout)
     while certain or guessed:
         end, layout = (certain or guessed).popleft()
-        if end.choice not in move and (state := state_for(end, layout)) not in (None, end.choice.state):
-            move[end.choice] = state
-            for other in problem.ends(end.choice):
-                if other is not end and (wanted := other.layout_in(state)) != other.layout:
-                    enter(other.net, wanted)
+        choice = end.choice
+        if choice in move or (state := state_for(end, layout)) in (None, choice.state):
+            continue
+        ends = problem.ends(choice)
+        extra = problem.extra_charge(choice, state)
+        if extra > 0 and extra >= sum(other.net.weight + NODE for other in ends):
+            continue  # Transposes all around it would cost less.
+        move[choice] = state
+        for other in ends:
+            if other is not end and (wanted := other.layout_in(state)) != other.layout:
+                enter(other.net, wanted)
     return move
 
 
@@ -103,7 +109,7 @@ def _best_part(problem: Problem, move: Move) -> Move:
     if not any(len(left) == net.users[copy] and len(left) < net.size for (net, copy), left in leaving.items()):
         return {}  # No tensor could do with fewer copies.
     for choice, state in move.items():
-        if change := problem.charge(choice, state) - problem.charge(choice, choice.state):
+        if change := problem.extra_charge(choice, state):
             (costs if change > 0 else gains).append(Term(abs(change), [choice]))
             is_free = False
     if is_free:  # Every tensor is then as cheap as it can be, so no cut is needed.
