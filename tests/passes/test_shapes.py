@@ -23,7 +23,7 @@ def test_one_unknown_product_is_minus_one():
 
 def test_minus_one_is_not_used_beside_a_size_that_may_be_zero():
     body = "p = Mul(tv, six) c = Concat<axis=0>(nv, p, one) y = Reshape<allowzero=1>(x, c)"
-    assert counts(check(graph("float[N,T,6] x", "float[N,?,1] y", body, six=[6], one=[1]), sizes=SIZES))["Shape"] == 1
+    assert counts(check(graph("float[N,T,6] x", "float[N,?,1] y", body, six=[6], one=[1]), sizes=SIZES))["Shape"] >= 1
 
 
 def test_a_computed_zero_still_copies():

@@ -42,8 +42,8 @@ def inference_dropout(node: Dropout, rw: Rewriter) -> Replacement:
     return node.x if node.is_inference else None
 
 
-class _Constants(dict[Hashable, list[Constant]]):
-    """By type, shape and a sample of their bytes."""
+class _Constants(dict[Hashable, dict[Graph | None, dict[Constant, None]]]):
+    """By type, shape and a sample of their bytes, and then by where they may be shared."""
 
 
 @rule(Constant)
@@ -52,25 +52,27 @@ def duplicate_constant(node: Constant, rw: Rewriter) -> Replacement:
     tensor = node.tensor
     if node.output.is_output or tensor.is_vast:
         return None
-    similar = rw.state(_Constants).setdefault((sample(tensor), rw.gates.key(node)), [])
-    if node in similar:
-        return None
-    similar[:] = [other for other in similar if other.alive]
-    for other in similar:
-        if same_elements(other.tensor, tensor):
-            if not other.graph.encloses(node.graph):
-                if node.output.is_small_constant or other.output.is_output:
-                    continue
-                rw.move(other, _common_ancestor(other.graph, node.graph))
-            return other.output
-    similar.append(node)
+    similar = rw.state(_Constants).setdefault((sample(tensor), rw.gates.key(node)), {})
+    is_small, graph = node.output.is_small_constant, node.graph
+    # Large constants are shared between all graphs, and small ones only with those around them.
+    for home in _surrounding(graph) if is_small else [None]:
+        for other in similar.get(home, ()):
+            if other is node:  # It has been compared with the later ones.
+                break
+            if other.alive and other.graph is (home or other.graph) and same_elements(other.tensor, tensor):
+                if not other.graph.encloses(graph):
+                    rw.move(other, next(outer for outer in _surrounding(graph) if outer.encloses(other.graph)))
+                return other.output
+    similar.setdefault(graph if is_small else None, {})[node] = None
     return None
 
 
-def _common_ancestor(a: Graph, b: Graph) -> Graph:
-    while not a.encloses(b) and a.parent is not None:
-        a = a.parent.graph
-    return a
+def _surrounding(graph: Graph) -> list[Graph]:
+    """The graph and those around it, innermost first."""
+    graphs = [graph]
+    while (parent := graphs[-1].parent) is not None:
+        graphs.append(parent.graph)
+    return graphs
 
 
 class _Computed(dict[Hashable, Node]):
@@ -82,13 +84,13 @@ def common_subexpression(node: Op, rw: Rewriter) -> Replacement:
     """Pure nodes with the same op, attributes and inputs are one."""
     if not _may_have_twin(node) or not node.pure or node.bodies or isinstance(node, Identity):
         return None
-    computed, key, graph = rw.state(_Computed), _key(node, rw), node.graph
-    while (twin := computed.get((graph, key))) is None or not _is_current(twin, graph, key, rw):
-        if graph.parent is None:
-            computed[node.graph, key] = node
-            return None
-        graph = graph.parent.graph
-    return None if twin is node else twin.outputs
+    computed, key = rw.state(_Computed), _key(node, rw)
+    for graph in reversed(_surrounding(node.graph)):
+        twin = computed.get((graph, key))
+        if twin is not None and twin is not node and _is_current(twin, graph, key, rw):
+            return twin.outputs
+    computed[node.graph, key] = node
+    return None
 
 
 def _may_have_twin(node: Node) -> bool:

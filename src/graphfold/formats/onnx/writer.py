@@ -18,7 +18,7 @@ from graphfold.formats.onnx.reader import FIRST_IR_WITH_DEFAULTS, INITIALIZER
 from graphfold.formats.onnx.schema import pb
 from graphfold.formats.onnx.tensors import TensorWriter
 from graphfold.ir import order
-from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Value
+from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Sink, Value
 from graphfold.ir.tensor import Tensor
 
 M = TypeVar("M", bound=Message)
@@ -66,7 +66,8 @@ class Writer:
         name_of = self.names.of
         for node in graph.nodes:
             if isinstance(node, Constant) and not self._stays_a_node(node, holder):
-                self._constant(node.output, name_of[node.output], nodes, holder)
+                if not _is_only_copied(node.output):
+                    self._constant(node.output, name_of[node.output], nodes, holder)
             elif isinstance(node, Input):
                 if holder is not None and (default := node.attrs.get("default")) is not None:
                     self._initializer(holder.initializer.add(), name_of[node.output], node.default, default)
@@ -107,7 +108,7 @@ class Writer:
     def _opaque_initializer(self, holder: pb.GraphProto, node: Node) -> None:
         name, source = self.names.of[node.output], node.source
         if isinstance(source, pb.TensorProto):
-            self._initializer(holder.initializer.add(), name, None, source)
+            self._initializer(holder.initializer.add(), name, node.attrs.get("tensor"), source)
             return
         sparse = holder.sparse_initializer.add()
         sparse.CopyFrom(source)
@@ -187,6 +188,13 @@ class Writer:
                 name, before = name_of[value], old.get(value.name or "")
                 if name not in declared_already and (value.dtype is not None or before is not None):
                     annotator.describe(proto.value_info.add(), name, value, before)
+
+
+def _is_only_copied(constant: Value) -> bool:
+    """Only inner graphs return it, and each gets a copy."""
+    graph = constant.producer.graph
+    is_returned = bool(constant.uses) and all(isinstance(use, Sink) and use.graph is not graph for use in constant.uses)
+    return is_returned and constant.is_small_constant and not constant.producer.keep
 
 
 def _without(source: M, *fields: str) -> M:
