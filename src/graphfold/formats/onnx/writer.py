@@ -6,7 +6,7 @@ for survive, unknown ones too.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 from graphfold.formats.onnx.annotations import Annotator
 from graphfold.formats.onnx.attributes import Kind, Undecoded, write_plain
 from graphfold.formats.onnx.naming import Names
-from graphfold.formats.onnx.reader import FIRST_IR_WITH_DEFAULTS, INITIALIZER
+from graphfold.formats.onnx.reader import FIRST_IR_WITH_DEFAULTS, INITIALIZER, versions
 from graphfold.formats.onnx.schema import pb
 from graphfold.formats.onnx.tensors import TensorWriter
 from graphfold.ir import order
@@ -22,6 +22,8 @@ from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Sink, Value
 from graphfold.ir.tensor import Tensor
 
 M = TypeVar("M", bound=Message)
+_IR_VERSIONS = {9: 4, 10: 5, 11: 6, 12: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
+"""The IR version that came with each opset."""
 
 
 class Writer:
@@ -31,18 +33,26 @@ class Writer:
         self.tensors = tensors
         self.names = Names()
         self.annotator = Annotator()
-        self.lists_initializers = model.source.ir_version < FIRST_IR_WITH_DEFAULTS
+        self.raises_opset = opset != versions(model.source.opset_import).get("", opset)
+        needed = [ir for first, ir in _IR_VERSIONS.items() if first <= opset and self.raises_opset]
+        self.ir_version: int = max([model.source.ir_version, *needed])
+        self.lists_initializers = self.ir_version < FIRST_IR_WITH_DEFAULTS
         self._node_names: set[str] = set()
 
     def write(self) -> pb.ModelProto:
         proto: pb.ModelProto = _without(self.model.source, "graph", "functions")
-        for entry in proto.opset_import:
-            if entry.domain in ("", "ai.onnx") and self.model.is_edited:
-                entry.version = self.opset
+        if self.raises_opset:
+            proto.ir_version = self.ir_version
+            self._raise_opset(proto.opset_import)
         self._graph(proto.graph, self.model.graph)
         for function in self.model.functions.values():
             self._function(proto.functions.add(), function)
         return proto
+
+    def _raise_opset(self, imports: Iterable[pb.OperatorSetIdProto]) -> None:
+        for entry in imports:
+            if entry.domain in ("", "ai.onnx"):
+                entry.version = self.opset
 
     def _graph(self, proto: pb.GraphProto, graph: Graph) -> None:
         source = graph.source or pb.GraphProto(name=graph.name or "body")
@@ -56,6 +66,8 @@ class Writer:
 
     def _function(self, proto: pb.FunctionProto, graph: Graph) -> None:
         proto.CopyFrom(_without(graph.source, "node", *["value_info"] * self.model.is_edited))
+        if self.raises_opset:
+            self._raise_opset(proto.opset_import)
         self._body(graph, self.names.enter(graph), proto.node, None)
         self.names.leave()
 

@@ -68,6 +68,10 @@ class Fill(Op):
     data_slots: ClassVar[slice] = slice(0, 0)
     target = IntsOperand(0)
 
+    @classmethod
+    def build(cls, build: Builder, target: Value, element: Array) -> Value:
+        return build.make(Fill, target, build.constant(element))
+
     @property
     def element(self) -> Array | None:
         """The value as a scalar, if it is known."""

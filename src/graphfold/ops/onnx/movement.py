@@ -11,6 +11,7 @@ from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import ArrayTensor, Tensor
 from graphfold.ops.axes import AxisMap, Order, moved, same_axes, span
 from graphfold.ops.families import generating, reshaping, selecting, slicing
 from graphfold.ops.families.slicing import Cut
@@ -205,9 +206,15 @@ class SizeOf(generating.SizeOf):
 
 
 class ConstantOfShape(generating.Fill):
+    value = Attr[Tensor | None]("value", None)
+
+    @classmethod
+    def build(cls, build: Builder, target: Value, element: Array) -> Value:
+        return build.make(ConstantOfShape, target, value=ArrayTensor(element.reshape(1)))
+
     @property
     def element(self) -> Array:
-        tensor = self.attrs.get("value")
+        tensor = self.value
         return np.zeros((), np.float32) if tensor is None else np.reshape(tensor.array(), ())
 
     def infer_dtype(self) -> DType:

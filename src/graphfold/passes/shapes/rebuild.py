@@ -22,15 +22,27 @@ _MAX_DEPTH = 12
 _EXISTING_TRIED = 2
 
 
+class _History:
+    def __init__(self) -> None:
+        self.planned_for: list[Node] = []
+        self.applied: set[tuple[int, int]] = set()
+
+
 @graph_rule
 def shape_arithmetic(rw: Rewriter) -> None:
     """Each computed shape comes from the fewest nodes that give its symbolic value, shared by all."""
     nodes = rw.nodes()
     arithmetic = {node: None for node in nodes if _is_arithmetic(node)}
-    if arithmetic:
-        plan = _Plan(rw, nodes, arithmetic)
-        if plan.count < len(arithmetic) + len(plan.only_measured):
-            plan.apply()
+    readers = {reader: None for node in arithmetic for value in node.outputs for reader in value.uses}
+    history, situation = rw.state(_History), [*arithmetic, *readers]
+    if not arithmetic or situation == history.planned_for:
+        return
+    history.planned_for = situation
+    plan = _Plan(rw, nodes, arithmetic, [reader for reader in readers if reader not in arithmetic])
+    # The gates that new nodes need can eat up a gain, which then shows as the same counts again.
+    if plan.count < len(arithmetic) + len(plan.only_measured) and (plan.count, len(nodes)) not in history.applied:
+        history.applied.add((plan.count, len(nodes)))
+        plan.apply()
 
 
 def _is_arithmetic(node: Node) -> bool:
@@ -42,7 +54,7 @@ def _is_arithmetic(node: Node) -> bool:
 
 
 class _Plan(Cookbook):
-    def __init__(self, rw: Rewriter, nodes: list[Node], arithmetic: dict[Node, None]) -> None:
+    def __init__(self, rw: Rewriter, nodes: list[Node], arithmetic: dict[Node, None], roots: list[Node]) -> None:
         super().__init__(rw)
         self.arithmetic = arithmetic
         self.count = 0
@@ -55,8 +67,7 @@ class _Plan(Cookbook):
         for value in (value for node in arithmetic for value in node.outputs):
             if (form := form_of(value)) is not None:
                 self.existing.setdefault(form, []).append(value)
-        readers = {reader: None for node in arithmetic for value in node.outputs for reader in value.uses}
-        roots = sorted((reader for reader in readers if reader not in arithmetic), key=lambda node: node.order)
+        roots.sort(key=lambda node: node.order)
         choices = {node: self._target_forms(node) for node in roots if isinstance(node, Reshape)}
         self._popularity = Counter(form for forms in choices.values() for form in forms)
         for node in roots:
@@ -71,7 +82,7 @@ class _Plan(Cookbook):
         for node in reversed(nodes):
             if node.pure and node.inputs and node not in self.arithmetic and not node.dependents:
                 readers = (reader for value in node.outputs for reader in value.uses)
-                if all(reader in only_measured or isinstance(reader, Measure) for reader in readers):
+                if all(r in only_measured or (isinstance(r, Measure) and r in self.arithmetic) for r in readers):
                     only_measured.add(node)
         # A new reader would keep a Transpose, or a value in the middle of a pattern, from going.
         tensors = [
@@ -94,7 +105,7 @@ class _Plan(Cookbook):
 
     def _plan_target(self, node: Reshape, forms: list[Form]) -> bool:
         self.move_to(node, node.order)
-        recipes = [recipe for form in forms if (recipe := self.find(form)) is not None]
+        recipes = list(filter(None, map(self.at_no_cost, forms))) or list(filter(None, map(self.find, forms)))
         if not recipes:
             return False
         recipe = min(recipes, key=lambda way: way.cost / max(self._popularity[way.form], 1))  # type: ignore[index]

@@ -116,7 +116,7 @@ class Cookbook:
         if recipe.witness is not None or form is None:
             return recipe
         if recipe.existing is None:
-            if (equal := self._free(form)) is not None:
+            if (equal := self.at_no_cost(form)) is not None:
                 return equal
             recipe.parts = [self.choose(part, witness) for part in recipe.parts]
             recipe.ready = max([recipe.ready, *(part.ready for part in recipe.parts)])
@@ -134,10 +134,12 @@ class Cookbook:
     def find(self, form: Form, depth: int = 0) -> Recipe | None:
         if form not in self._found:
             self._found[form] = None  # So that no recipe is made from itself.
-            self._found[form] = self._free(form) or cheapest(self.ways(form, depth + 1) if depth < _MAX_DEPTH else ())
+            self._found[form] = self.at_no_cost(form) or cheapest(
+                self.ways(form, depth + 1) if depth < _MAX_DEPTH else ()
+            )
         return self._found[form]
 
-    def _free(self, form: Form) -> Recipe | None:
+    def at_no_cost(self, form: Form) -> Recipe | None:
         if all(isinstance(entry, int) for entry in form.entries):
             content = np.array(form.entries, form.dtype.numpy).reshape([int(size) for size in form.shape])  # type: ignore[arg-type]
             return Recipe(None, lambda: self.rw.constant(content), [], nodes=0)
@@ -193,7 +195,7 @@ class Cookbook:
         measure = Recipe(
             form, lambda: rw.native(ShapeOf).build(rw, tensor, axes, dtype), [], ready=tensor.producer.order
         )
-        return self._free(form) or measure
+        return self.at_no_cost(form) or measure
 
     def _picked(self, form: Form, vector: Recipe, positions: list[int]) -> Recipe:
         rw, indices = self.rw, positions if form.shape else positions[0]
