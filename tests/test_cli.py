@@ -1,6 +1,7 @@
 import gc
 import os
 import pty
+import select
 import signal
 import sys
 from pathlib import Path
@@ -14,8 +15,10 @@ from support.command import COMMAND, EXAMPLE, call, finish, refusal, saved, star
 from support.onnx import ops, parse, weights
 
 WAITING_RULE = """
-import os
+import os, signal
 from graphfold.extend import graph_rule
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs start out ignoring it.
 
 @graph_rule
 def wait(rw):
@@ -32,6 +35,7 @@ def target(tmp_path):
 def read_until(terminal, wanted):
     seen = b""
     while wanted not in seen:
+        assert select.select([terminal], [], [], 60)[0], seen
         seen += os.read(terminal, 4096)
     return seen
 
@@ -93,7 +97,7 @@ def test_help_and_version():
         ("optimize IN nowhere/out.onnx", "nowhere"),
         ("optimize IN out.pbtxt", "out.pbtxt"),
         ("optimize IN OUT --report nowhere/r.json", "no folder nowhere"),
-        ("optimize IN r.json --report r.json", "take the place of a model"),
+        ("optimize IN r.json --report r.json", "take the place of the model"),
         ("optimize IN OUT --extensions missing.py", "cannot load missing.py"),
         ("inspect IN --verify", "no option '--verify'"),
     ],

@@ -96,7 +96,7 @@ def test_the_only_input_needs_no_name():
         ({"input_shape": "x=1"}, r"has the shape \[n, 3\]"),
         ({"input_shape": "x=1,4"}, "dim 1 of input 'x' is fixed at 3"),
         ({"input_shape": "x=1,C"}, "fixed at 3"),
-        ({"input_shape": "1,3"}, "2 inputs, so say which"),
+        ({"input_shape": "1,3"}, r"which of \['x', 'z'\] is meant"),
         ({"input_shape": "xx=1,3"}, "no input 'xx'; did you mean 'x'"),
         ({"bind": "zz=1"}, "did you mean 'z'"),
         ({"keep": "ww"}, "no node 'ww'; did you mean 'w'"),
@@ -112,7 +112,7 @@ def test_an_option_that_does_not_fit_the_model_is_refused(options, complaint):
 
 
 def test_defaults_are_constants_only_once_frozen():
-    assert ops(check(DEFAULT)) == "Add Neg"
+    assert len(check(DEFAULT).graph.input) == 2
     result = check(DEFAULT, freeze_defaults=True)
     assert ([info.name for info in result.graph.input], len(result.graph.node)) == (["x"], 1)
 
@@ -141,7 +141,9 @@ def test_choosing_what_is_rewritten(options, expected):
 
 def test_the_growth_budget():
     model = parse("g () => (int64[1000] y) { y = Range(a, b, c) }", a=0, b=1000, c=1)
-    assert [ops(check(model, max_growth=size)) for size in (None, "7kB", "9kB", "unlimited")] == ["Range"] * 2 + [""] * 2
+    assert [ops(check(model, max_growth=size)) for size in (None, "7kB", "9kB", "unlimited")] == ["Range"] * 2 + [
+        ""
+    ] * 2
 
 
 def test_outputs_cut_a_model():

@@ -3,13 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from graphfold.errors import GraphfoldError, ModelError, OptionError
+from graphfold.errors import GraphfoldError, ModelError, OptionError, VerificationError
 
 __version__ = "0.1.0"
-__all__ = ["GraphfoldError", "ModelError", "OptionError", "Report", "inspect", "optimize", "optimize_file"]
+__all__ = [
+    "GraphfoldError",
+    "ModelError",
+    "OptionError",
+    "Report",
+    "VerificationError",
+    "inspect",
+    "optimize",
+    "optimize_file",
+    "verify",
+]
 
 if TYPE_CHECKING:
-    from graphfold.api import Report, inspect, optimize, optimize_file
+    from graphfold.api import Report, inspect, optimize, optimize_file, verify
 else:
 
     def __getattr__(name):

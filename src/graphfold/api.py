@@ -7,84 +7,132 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from graphfold import formats, pipeline
-from graphfold.errors import OptionError
+from graphfold import formats, interface, pipeline
+from graphfold.errors import OptionError, VerificationError
+from graphfold.formats import output
 from graphfold.formats.document import Document
 from graphfold.options import Options
 from graphfold.report.account import Report, all_nodes
 from graphfold.report.progress import Progress
+from graphfold.rewrite.context import Context
 
-__all__ = ["Report", "inspect", "optimize", "optimize_file", "transform"]
+if TYPE_CHECKING:
+    from graphfold.runtimes.verification import Redo, Verdict
+
+__all__ = ["Report", "compare", "inspect", "optimize", "optimize_file", "require_same", "transform", "verify"]
 
 M = TypeVar("M")
 File = str | os.PathLike[str]
-_FOREIGN_SUFFIXES = {"onnx": (".pbtxt",), "graphdef": (".onnx", ".onnxtxt", ".onnxtext")}
 
 
 def optimize(model: M, **options: Any) -> M:
     """A simpler copy of an ONNX ModelProto or a TensorFlow GraphDef, which is left as it is."""
     settings = Options(**options)
-    if settings.external_data:
-        raise OptionError("external data needs a file, so use optimize_file")
-    _check_targets(settings, None, None)
+    if settings.external_data or isinstance(model, str | os.PathLike):
+        raise OptionError("optimize works on a model in memory; for files and external data, use optimize_file")
     with _collector_paused():
-        document = formats.from_message(model, settings.request)
-        report = _run(document, settings, Progress())
-        data = document.to_bytes()
-        report.written = len(data)
-        for path in settings.report:
-            report.save(path)
-    return type(model).FromString(data)  # type: ignore[attr-defined,no-any-return]
+        document = _read(model, settings)
+        report = _optimized(document, model, settings, Progress())
+        result = document.to_message(type(model))
+        _save_reports(report)
+    return result
 
 
 def optimize_file(source: File, target: File, **options: Any) -> Report:
     """Write a simpler model to `target`, which appears whole or not at all and may be `source`."""
-    return transform(source, target, Options(**options), Progress())
+    return transform(Path(source), Path(target), Options(**options), Progress())
 
 
-def inspect(source: File, **options: Any) -> Report:
-    """What `optimize_file` would report, without writing a model."""
-    return transform(source, None, Options(**options), Progress())
+def inspect(model: object, **options: Any) -> Report:
+    """What optimizing a file or a message would give, without writing a model."""
+    return transform(model, None, Options(**options), Progress())
 
 
-def transform(source: File, target: File | None, options: Options, progress: Progress) -> Report:
-    source, target = Path(source), None if target is None else Path(target)
-    _check_targets(options, source, target)
+def verify(original: object, candidate: object, **options: Any) -> Verdict:
+    """Run two models, each a file or a message, and compare their results.
+
+    The options that changed the candidate's interface, such as `bind`, must be given again.
+    """
+    return compare(original, candidate, Options(**options))
+
+
+def transform(source: object, target: Path | None, options: Options, progress: Progress) -> Report:
     with _collector_paused():
         progress.begin("Reading")
-        document = formats.load(source, options.request)
-        if target is not None and target.suffix.lower() in _FOREIGN_SUFFIXES[document.dialect.name]:
-            raise OptionError(f"cannot write {target}: graphfold keeps a model's format, and this is another's suffix")
-        report = _run(document, options, progress)
-        report.source, report.target = source, target
+        document = _read(source, options)
+        if target is not None:
+            formats.check_target(document, target)
+            if any(path.resolve() == target.resolve() for path in options.report):
+                raise OptionError(f"a report would take the place of the model {target}")
+        report = _optimized(document, source, options, progress)
         if target is not None:
             progress.begin("Writing")
-            report.written = document.save(target, external_data=options.external_data)
-        for path in options.report:
-            progress.begin("Reporting")
-            report.save(path)
+            report.written = document.save(target, external_data=options.external_data, on_progress=progress.update)
+            report.target = target
+        progress.begin("Reporting")
+        _save_reports(report)
     return report
 
 
-def _run(document: Document, options: Options, progress: Progress) -> Report:
-    progress.begin("Optimizing")
-    original = all_nodes(document.model)
-    context = pipeline.run(document, options, on_progress=lambda done, left: progress.update(done, done + left))
-    return Report(context, original, pipeline.all_rules(options, [document.dialect.name]), options)
+def compare(original: object, candidate: object, options: Options, redo: Redo | None = None) -> Verdict:
+    from graphfold.runtimes import verification
+
+    untouched = _read(original, options)
+    options = interface.with_names(untouched, options)
+    checks = verification.Checks(
+        outputs=options.outputs,
+        bind=interface.bound_arrays(untouched, options.bind),
+        input_shapes=options.input_shape,
+        input_layout=options.input_layout,
+        output_layout=options.output_layout,
+        data=[verification.read_data(path) for path in options.verify_data],
+        rtol=options.rtol,
+        atol=options.atol,
+    )
+    return verification.verify(untouched, _read(candidate, options), checks, redo)
 
 
-def _check_targets(options: Options, source: Path | None, target: Path | None) -> None:
-    """A file that can't be written is better found before the work than after it."""
-    for path in filter(None, (target, *options.report)):
-        if path.is_dir():
-            raise OptionError(f"cannot write {path}: it is a folder")
-        if not path.parent.is_dir():
-            raise OptionError(f"cannot write {path}: there is no folder {path.parent}")
+def require_same(verdict: Verdict) -> None:
+    if verdict.outcome != "same":
+        raise VerificationError(verdict.message, is_different=verdict.outcome == "different")
+
+
+def _read(model: object, options: Options) -> Document:
+    if isinstance(model, Document):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return formats.load(Path(model), options.request)
+    return formats.from_message(model, options.request)
+
+
+def _optimized(document: Document, source: object, options: Options, progress: Progress) -> Report:
+    """Optimize the document, which was read from `source`, and verify it if that is asked for."""
+
+    def redo(stop_after: int | None) -> tuple[Document, Context]:
+        fresh = _read(source, options)
+        return fresh, pipeline.run(fresh, options, stop_after=stop_after)
+
     for path in options.report:
-        if path.resolve() in [model.resolve() for model in (source, target) if model is not None]:
-            raise OptionError(f"the report {path} would take the place of a model")
+        output.check(path, spared=filter(None, [document.origin, *document.data_files]))
+    progress.begin("Optimizing")
+    options, original = interface.with_names(document, options), all_nodes(document.model)
+    context = pipeline.run(document, options, on_progress=lambda done, left: progress.update(done, done + left))
+    report = Report(context, original, pipeline.all_rules(options, [document.dialect.name]), options)
+    report.source = document.origin
+    if options.verify or options.verify_data:
+        progress.begin("Verifying")
+        report.verdict = compare(source, document, options, redo)
+        if report.verdict.outcome != "same":
+            _save_reports(report)  # They help to find the cause.
+        require_same(report.verdict)
+    return report
+
+
+def _save_reports(report: Report) -> None:
+    for path in report.options.report:
+        report.save(path)
 
 
 @contextmanager

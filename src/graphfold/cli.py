@@ -7,10 +7,11 @@ import contextlib
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 from graphfold import __version__
-from graphfold.errors import GraphfoldError, OptionError, unknown_name
+from graphfold.errors import GraphfoldError, OptionError, VerificationError, unknown_name
 from graphfold.options import OPTIONS, Options, flag
 from graphfold.report.text import Style, printable
 
@@ -30,15 +31,20 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str]) -> int:
     """Run one command. Whatever goes wrong is told in one line."""
+    status = 2
     try:
         given = _parse(arguments)
         if isinstance(given, str):
             _say(given, sys.stdout)
             return 0
         options = Options(**{keyword: setting for keyword, setting in vars(given).items() if keyword in OPTIONS})
-        return _execute(given, options)
+        text = _execute(given, options)
+        if not given.quiet:
+            _say(text, sys.stdout)
+        return 0
     except GraphfoldError as error:
         problem = str(error)
+        status = 1 if isinstance(error, VerificationError) and error.is_different else 2
     except OSError as error:
         problem = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
     except MemoryError:
@@ -49,25 +55,29 @@ def main(arguments: Sequence[str]) -> int:
             sys.excepthook(type(error), error, error.__traceback__)
     with contextlib.suppress(OSError):
         _say(f"graphfold: {printable(problem)}", sys.stderr)
-    return 2
+    return status
 
 
-def _execute(given: argparse.Namespace, options: Options) -> int:
+def _execute(given: argparse.Namespace, options: Options) -> str:
+    """Do the work, and return what there is to say about it."""
     from graphfold import api, pipeline
     from graphfold.report import progress, terminal
 
     style = Style(sys.stdout)
     with progress.shown(sys.stderr, enabled=not given.quiet) as bar:
         if given.command == "optimize":
-            report = api.transform(given.IN, given.OUT, options, bar)
+            report = api.transform(given.IN, Path(given.OUT), options, bar)
             text = "" if given.quiet else terminal.summary(report, style, verbose=given.verbose)
         elif given.command == "inspect":
             text = terminal.description(api.transform(given.MODEL, None, options, bar), style, verbose=given.verbose)
+        elif given.command == "verify":
+            bar.begin("Verifying")
+            verdict = api.compare(given.A, given.B, options)
+            api.require_same(verdict)
+            text = printable(verdict.message)
         else:
             text = terminal.catalogue(pipeline.all_rules(options), style)
-    if not given.quiet:
-        _say(text, sys.stdout)
-    return 0
+    return text
 
 
 def _say(text: str, stream: TextIO) -> None:

@@ -15,7 +15,21 @@ from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Constant, Input, Value
 from graphfold.ir.tensor import ArrayTensor, Tensor
+from graphfold.options import Options, flag
 from graphfold.options.forms import UNNAMED, WishedShape
+
+
+def with_names(document: Document, options: Options) -> Options:
+    """The options with the name filled in wherever the user meant the only input or the only output."""
+    inputs = [node.output.name for node in _inputs(document) if node.default is None]
+    outputs = document.model.graph.output_names
+    changes = {}
+    for keyword, names in ("input_shape", inputs), ("input_layout", inputs), ("output_layout", outputs):
+        if UNNAMED in (given := getattr(options, keyword)):
+            if len(names) != 1 or len(given) != 1:
+                raise OptionError(f"{flag(keyword)} must say which of {names[:8]} is meant, as in NAME=...")
+            changes[keyword] = {names[0]: given[UNNAMED]}
+    return options.replace(**changes)
 
 
 def narrow_shapes(document: Document, shapes: Mapping[str, WishedShape]) -> None:
@@ -41,9 +55,12 @@ def narrow_shapes(document: Document, shapes: Mapping[str, WishedShape]) -> None
 
 
 def bind(document: Document, contents: Mapping[str, Any]) -> None:
-    nodes = {name: _input(document, name) for name in contents}
-    arrays = {node: bound_array(name, contents[name], node.output) for name, node in nodes.items()}
+    arrays = {_input(document, name): array for name, array in bound_arrays(document, contents).items()}
     _make_constant(document, {node: ArrayTensor(array, node.output.dtype) for node, array in arrays.items()})
+
+
+def bound_arrays(document: Document, contents: Mapping[str, Any]) -> dict[str, Array]:
+    return {name: _bound_array(name, content, _input(document, name).output) for name, content in contents.items()}
 
 
 def freeze_defaults(document: Document) -> None:
@@ -62,7 +79,7 @@ def keep(document: Document, names: Sequence[str]) -> None:
             node.keep = True
 
 
-def bound_array(name: str, content: Any, value: Value) -> Array:
+def _bound_array(name: str, content: Any, value: Value) -> Array:
     """What the user gave for an input, in its type and shape. Floats may round; nothing else may change."""
     if value.dtype is None or value.dtype.kind == "handle":
         raise OptionError(f"cannot bind {name!r}: it is not a tensor of a known type")
@@ -121,11 +138,6 @@ def _inputs(document: Document) -> Iterable[Input]:
 
 def _input(document: Document, name: str) -> Input:
     inputs = {node.output.name or "": node for node in _inputs(document)}
-    if name == UNNAMED:
-        required = [node for node in inputs.values() if node.default is None]
-        if len(required) != 1:
-            raise OptionError(f"the model has {len(required)} inputs, so say which is meant, as in NAME=1,3")
-        return required[0]
     if document.dialect.tensor_name(name) not in inputs:
         raise unknown_name("input", name, inputs)
     return inputs[document.dialect.tensor_name(name)]

@@ -8,6 +8,7 @@ from graphfold import interface, passes, runtimes
 from graphfold.errors import unknown_name
 from graphfold.formats.document import Document
 from graphfold.options import Options
+from graphfold.passes.layout.interface import change_interface
 from graphfold.rewrite import driver
 from graphfold.rewrite.budget import Budget
 from graphfold.rewrite.context import Context
@@ -24,19 +25,27 @@ def run(
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Context:
     rules = _chosen_rules(document.dialect.name, options)
+    options = interface.with_names(document, options)
     interface.narrow_shapes(document, options.input_shape)
     interface.bind(document, options.bind)
     if options.freeze_defaults:
         interface.freeze_defaults(document)
     interface.keep(document, options.keep)
     context = Context(document.model, document.dialect)
-    context.stop_after, context.on_progress = stop_after, on_progress
+    context.on_progress = on_progress
     context.gates = passes.gates(document.dialect.name)
     context.evaluator = runtimes.evaluator(document)
     if (growth := options.max_growth) is not None:
         context.budget = Budget(int(growth.nbytes + growth.share * document.model.nbytes))
     document.dialect.preferred_layout = options.layout
-    if rules:
+    if options.opset is not None:
+        from graphfold.passes.fusion.opsets import raise_opset
+
+        raise_opset(context, options.opset)
+    change_interface(context, options.input_layout, options.output_layout)
+    # What the user asked for is never left half done, even in a run that stops early.
+    context.stop_after = stop_after
+    if rules and (stop_after is None or len(context.journal.changes) < stop_after):
         driver.run(context, rules)
     return context
 

@@ -64,7 +64,7 @@ class Options:
     external_data = switch("write an ONNX model's weights to OUT.data")
     report = Option(forms.reports, (), "FILE.json|FILE.html...", "write an account of every change")
     verify = switch("run both models, and write OUT only if their results are the same")
-    verify_data = Option(forms.path, None, "FILE.npz", "verify on these inputs, not on generated ones")
+    verify_data = Option(forms.paths, (), "FILE.npz...", "verify on these inputs, not on generated ones")
     rtol = Option(forms.tolerance, None, "NUMBER", "the relative tolerance of verification (by the dtype)")
     atol = Option(forms.tolerance, None, "NUMBER", "the absolute tolerance of verification (by the output's scale)")
 

@@ -46,16 +46,16 @@ def names(setting: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.replace("\\,", ",") for name in found))
 
 
-def path(setting: Any) -> Path | None:
-    return Path(setting)
+def paths(setting: Any) -> tuple[Path, ...]:
+    return tuple(Path(item).expanduser() for item in _items(setting))
 
 
 def reports(setting: Any) -> tuple[Path, ...]:
-    paths = tuple(map(Path, _items(setting)))
-    for file in paths:
+    files = paths(setting)
+    for file in files:
         if file.suffix.lower() not in (".json", ".html", ".htm"):
             raise ValueError(f"expected a file that ends in .json or .html, not {str(file)!r}")
-    return paths
+    return files
 
 
 def opset(setting: Any) -> int:

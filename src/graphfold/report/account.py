@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphfold.formats import output
 from graphfold.ir.graph import Constant, Input, Model, Node, Value
-from graphfold.ops.families.reshaping import Transpose
+from graphfold.passes.layout import audit
 from graphfold.report import hints
 from graphfold.report.text import Style, percent_change, size
 from graphfold.rewrite.context import Context
@@ -18,6 +18,7 @@ from graphfold.rewrite.rule import Rule
 
 if TYPE_CHECKING:
     from graphfold.options import Options
+    from graphfold.runtimes.verification import Verdict
 
 
 class Census(NamedTuple):
@@ -50,7 +51,7 @@ class Report:
     target: Path | None = None
     written: int | None = None
     """The size of the result's files, if it was written."""
-    verdict: Any = None
+    verdict: Verdict | None = None
     """The outcome of `verify=True`."""
 
     def __init__(self, context: Context, original: list[Node], rules: Sequence[Rule], options: Options) -> None:
@@ -66,11 +67,11 @@ class Report:
 
     @cached_property
     def before(self) -> Census:
-        return _census(self.original, self.context.model.nbytes)
+        return _census(self.context.model, self.original, self.context.model.nbytes)
 
     @cached_property
     def after(self) -> Census:
-        return _census(self.remaining, self.written)
+        return _census(self.context.model, self.remaining, self.written)
 
     @property
     def totals(self) -> list[tuple[str, str, str, str]]:
@@ -106,9 +107,10 @@ class Report:
         return [Declined(node, rule, reason) for (node, rule), reason in reasons.items() if node.alive]
 
     @cached_property
-    def transposes(self) -> list[tuple[Node, int, str]]:
+    def transposes(self) -> list[audit.Remaining]:
         """The remaining Transposes with their bytes and why they stay, the largest first."""
-        return [(node, _transposed([node]), "") for node in self.remaining if isinstance(node, Transpose)]
+        found = audit.remaining_transposes(self.context.model, self.context.dialect)
+        return sorted(found, key=lambda item: -(item.nbytes or 0))
 
     @cached_property
     def hints(self) -> list[hints.Hint]:
@@ -147,7 +149,7 @@ def op_name(node: Node) -> str:
     return f"{node.domain}.{node.op_type}" if node.domain not in ("", "ai.onnx") else str(node.op_type)
 
 
-def _census(nodes: list[Node], file_bytes: int | None) -> Census:
+def _census(model: Model, nodes: list[Node], file_bytes: int | None) -> Census:
     ops: list[str] = []
     weight_bytes = 0
     for node in nodes:
@@ -157,11 +159,9 @@ def _census(nodes: list[Node], file_bytes: int | None) -> Census:
             ops.append(op_name(node))
         elif node.default is not None:
             weight_bytes += node.default.stored_bytes
-    return Census(len(ops), dict(Counter(ops).most_common()), file_bytes, weight_bytes, _transposed(nodes))
-
-
-def _transposed(nodes: list[Node]) -> int:
-    return 0
+    return Census(
+        len(ops), dict(Counter(ops).most_common()), file_bytes, weight_bytes, audit.transposed_bytes(model, nodes)
+    )
 
 
 def _port(name: str | None, value: Value) -> Port:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from graphfold import __version__
@@ -36,7 +37,7 @@ def build(report: Report) -> dict[str, Any]:
         "after": report.after._asdict(),
         "inputs": [port._asdict() for port in report.inputs],
         "outputs": [port._asdict() for port in report.outputs],
-        "verification": report.verdict and report.verdict._asdict(),
+        "verification": report.verdict and _verification(report.verdict._asdict()),
         "hints": [hint._asdict() for hint in report.hints],
         "rules": [_rule(report, name, count) for name, count in report.rules.items()],
         "changes": changes,
@@ -44,6 +45,10 @@ def build(report: Report) -> dict[str, Any]:
         "transposes": transposes,
         "nodes": _nodes(report, ids),
     }
+
+
+def _verification(verdict: dict[str, Any]) -> dict[str, Any]:
+    return verdict | {"error": verdict["error"] if math.isfinite(verdict["error"]) else None}  # JSON has no infinity.
 
 
 def _rule(report: Report, name: str, changes: int) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def description(report: Report, style: Style, *, verbose: bool = False) -> str:
     dialect, most = report.context.dialect, None if verbose else _MOST_ROWS
     kind = "ONNX" if dialect.name == "onnx" else "TensorFlow GraphDef"
     opsets = {node.domain or "ai.onnx": node.version for node in report.original if node.version}
-    facts = [kind, size(report.before.file_bytes or 0), counted(report.before.nodes, "node")]
+    facts = [kind, size(report.before.file_bytes), counted(report.before.nodes, "node")]
     if dialect.name == "onnx":
         facts += [f"opset {domain} {version}" for domain, version in ({"ai.onnx": dialect.version} | opsets).items()]
     ops = [(op, f"{count:,}") for op, count in report.before.ops.items()]
@@ -66,6 +66,8 @@ def _outcome(report: Report, style: Style, verbose: bool) -> list[list[str]]:
             _section("Left alone", declined, "<<<", style, 100),
             _section("Remaining Transposes", transposes, "<><", style, 100),
         ]
+    if report.verdict is not None:
+        parts.append([style("green", f"Verified: {printable(report.verdict.message)}")])
     return [*parts, [style("bold", "To go further"), *hints] if hints else []]
 
 

@@ -28,7 +28,9 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def size(nbytes: float) -> str:
+def size(nbytes: float | None) -> str:
+    if nbytes is None:
+        return "?"
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if nbytes >= scale * 0.9995:
             return f"{nbytes / scale:.3g} {unit}"

@@ -21,7 +21,7 @@ def render(report: Report) -> str:
     data = report.to_dict() | {
         "totals": report.totals,
         "sketches": sketches.by_rule(report.context.journal.changes),
-        "transposeSizes": ["?" if nbytes is None else size(nbytes) for _, nbytes, _ in report.transposes],
+        "transposeSizes": [size(nbytes) for _, nbytes, _ in report.transposes],
     }
     return Template(markup).substitute(
         style=style,
