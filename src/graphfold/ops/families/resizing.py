@@ -24,6 +24,10 @@ class Resize(Op):
         """False if each result is the nearest element."""
         return True
 
+    @property
+    def changes_nothing(self) -> bool:
+        return False
+
 
 class BlockShuffle(Spatial):
     """Trades channels for squares of pixels, `block` on a side."""

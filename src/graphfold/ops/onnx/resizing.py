@@ -34,6 +34,14 @@ class Resize(resizing.Resize):
         return bool(self.attrs.get("mode", "nearest") != "nearest")
 
     @property
+    def changes_nothing(self) -> bool:
+        if self.x.shape is None or self.x.shape != self.output.shape or any(scale != 1 for scale in self._scales or ()):
+            return False
+        if self.attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch":
+            return False
+        return self.attrs.get("coordinate_transformation_mode") not in ("tf_crop_and_resize", "tf_half_pixel_for_nn")
+
+    @property
     def _crops(self) -> bool:
         return bool(self.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize")
 

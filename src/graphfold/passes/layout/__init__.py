@@ -4,6 +4,7 @@ from graphfold.passes.layout import local, relayout, runs
 
 RULES = [
     local.identity_transpose,
+    local.identity_resize,
     local.transpose_chain,
     local.sibling_transposes,
     runs.shortest_run,

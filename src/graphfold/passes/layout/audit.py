@@ -15,7 +15,7 @@ from graphfold.passes.layout.charges import BARRED, NODE
 from graphfold.passes.layout.choices import Choice, Layout, Mover, Port
 from graphfold.passes.layout.problem import Net, Problem, is_relabelling, origin
 from graphfold.passes.layout.sizes import Sizes
-from graphfold.passes.layout.solver import solve, state_for
+from graphfold.passes.layout.solver import solve
 
 _MAX_SEARCH = 200
 """How many tensors away a reason is looked for."""
@@ -81,7 +81,7 @@ def _obstacle(problem: Problem, seed: Net, layout: Layout) -> str:
         for end in net.ends:
             if net.copies(end.layout)[-1] == elements:
                 continue
-            node, state = end.choice.mover.node, state_for(end, layout)
+            node, state = end.choice.mover.node, end.state_for(layout)
             if state is None or (charge := problem.extra_charge(end.choice, state)) >= BARRED:
                 return f"{_describe(node, net)} cannot work in the other layout"
             if charge > 2 * NODE:

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from graphfold.ops import axes
 from graphfold.ops.families.generating import Measure, ShapeOf, SizeOf
 from graphfold.ops.families.reshaping import Reshape, Transpose
+from graphfold.ops.families.resizing import Resize
 from graphfold.ops.families.selecting import Gather
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -65,6 +66,12 @@ def transpose_of_unit_axes(node: Transpose, rw: Rewriter) -> Replacement:
         return None
     target = rw.native(Reshape).constant_target(shape, axes.permute(shape, perm))
     return None if target is None else rw.reshape(node.x, target)
+
+
+@rule(Resize)
+def identity_resize(node: Resize, rw: Rewriter) -> Replacement:
+    """Resize(x) = x if every scale is 1."""
+    return node.x if node.changes_nothing else None
 
 
 @rule(ShapeOf, SizeOf)

@@ -6,9 +6,10 @@ It is explored from the Transposes outward, so what is far from them costs no ti
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
 
 from graphfold.ir.graph import Graph, Input, Model, Node, Sink, Value
-from graphfold.ops.axes import is_identity, permute, span
+from graphfold.ops.axes import inverse, is_identity, permute, span
 from graphfold.ops.builder import Builder
 from graphfold.ops.families.control import Conditional, Loop
 from graphfold.ops.families.generating import Measure
@@ -19,7 +20,7 @@ from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
 from graphfold.ops.op import Op
 from graphfold.passes.layout import borders, flattened, products
 from graphfold.passes.layout.charges import BARRED, NODE, Charges
-from graphfold.passes.layout.choices import Choice, Layout, Mover
+from graphfold.passes.layout.choices import Choice, Layout, Mover, with_unit_axes_in_place
 from graphfold.passes.layout.mapped import Mapped
 from graphfold.passes.layout.reshapes import Regrouping
 from graphfold.passes.layout.sizes import Sizes
@@ -43,6 +44,14 @@ class End:
 
     def layout_in(self, state: object) -> Layout:
         return permute(self.perm, self.choice.layout(state, self.port))
+
+    def state_for(self, layout: Layout) -> Any:
+        """A state of the choice that gives this end the layout, or at least its order of elements. Or None."""
+        choice, wanted = self.choice, permute(inverse(self.perm), layout)
+        state = choice.propose(self.port, wanted)
+        if state is None and self.net.long is not None:
+            return choice.propose(self.port, with_unit_axes_in_place(wanted, choice.ports[self.port].value.shape or ()))
+        return state
 
 
 class Net:
@@ -71,6 +80,10 @@ class Net:
         if self.long is None:
             return self.weight + NODE
         return self.weight if len(copy) == len(self.long) else BARRED if self.weight == BARRED else NODE
+
+    def price_between(self, old: Layout, new: Layout) -> int:
+        """What a copy in the new layout costs beside one in the old."""
+        return sum(self.price(b) for a, b in zip(self.copies(old), self.copies(new), strict=True) if a != b)
 
     def count(self, layout: Layout, change: int) -> None:
         self.size += change

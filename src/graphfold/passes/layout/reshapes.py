@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from graphfold.ir.dims import Shape
-from graphfold.ir.graph import Value
-from graphfold.ops.axes import permute, span
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import is_identity, permute, span
 from graphfold.ops.builder import Builder
-from graphfold.ops.families.reshaping import Reshape, Reshaping
+from graphfold.ops.families.reshaping import Reshape, Reshaping, resolve_target
+from graphfold.passes.layout.charges import NODE, Charges
 from graphfold.passes.layout.choices import Choice, Layout, Mover, with_unit_axes_in_place
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -57,6 +58,16 @@ def reshaped(rw: Rewriter, x: Value, source: Shape, result: Shape) -> Value:
     return y
 
 
+def keeps_target(node: Node, source: Shape, layout: Layout) -> bool:
+    """Whether a Reshape's own target, reordered, reshapes `source` to the Reshape's result in that layout."""
+    if not isinstance(node, Reshape) or (entries := node.inputs[1].entries) is None or node.output.shape is None:
+        return False
+    if node.zero_copies and 0 in permute(entries, layout)[len(source) :]:
+        return False
+    found = resolve_target(permute(entries, layout), source, zero_copies=node.zero_copies)
+    return tuple(found) == permute(node.output.shape, layout)
+
+
 class Regrouping(Mover):
     node: Reshaping
 
@@ -70,7 +81,18 @@ class Regrouping(Mover):
     def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
         state: tuple[Layout, Layout] = self.choices[0].state
         source, result = map(permute, self.shapes, state)
-        return [reshaped(rw, inputs[0], source, result)]
+        if can_reshape(rw, source, result):
+            return [reshaped(rw, inputs[0], source, result)]
+        target = inputs[1] if is_identity(state[1]) else rw.pick(inputs[1], state[1])
+        return rw.clone(self.node, [inputs[0], target]).outputs
+
+    def can_build(self, state: tuple[Layout, Layout]) -> bool:
+        source, result = map(permute, self.shapes, state)
+        return can_reshape(self.build, source, result) or keeps_target(self.node, source, state[1])
+
+    def charge(self, choice: Choice, state: tuple[Layout, Layout], charges: Charges) -> int:
+        source, result = map(permute, self.shapes, state)
+        return 0 if is_identity(state[1]) or can_reshape(self.build, source, result) else NODE
 
 
 class _GroupOrder(Choice):
@@ -97,4 +119,4 @@ class _GroupOrder(Choice):
             return None
         other = with_unit_axes_in_place([axis for group in in_order for axis in group[1 - port]], shapes[1 - port])
         state = (other, layout) if port else (layout, other)
-        return state if state == self.start or can_reshape(self.mover.build, *map(permute, shapes, state)) else None
+        return state if state == self.start or self.mover.can_build(state) else None

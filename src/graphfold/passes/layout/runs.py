@@ -12,17 +12,18 @@ from typing import NamedTuple
 
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.axes import Order, inverse, permute
+from graphfold.ops.axes import Order, inverse, permute, span
 from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
 from graphfold.ops.families.resizing import BlockShuffle, DepthToSpace, SpaceToDepth
 from graphfold.ops.op import Op
 from graphfold.passes.layout.choices import with_unit_axes_in_place
-from graphfold.passes.layout.reshapes import can_reshape, groups, reshaped
+from graphfold.passes.layout.reshapes import can_reshape, groups, keeps_target, reshaped
 from graphfold.passes.layout.shuffle import Shuffle, depth_to_space
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
+_MOVES = Reshaping, Transpose, BlockShuffle
 _MAX_LENGTH = 10
 _MAX_RANK = 8
 """TensorFlow transposes no more axes than this."""
@@ -40,20 +41,38 @@ class _Run(NamedTuple):
     """How many of those move elements."""
 
 
-@rule(Reshaping, Transpose, BlockShuffle)
+@rule(*_MOVES)
 def shortest_run(node: Op, rw: Rewriter) -> Replacement:
     """Reshapes and Transposes in a row = at most one Transpose between two Reshapes."""
-    result = node.output.shape
-    if result is None or not isinstance(node.x.producer, Reshaping | Transpose | BlockShuffle | Elementwise):
+    if (plan := _shorter(node, rw)) is None:
         return None
-    for run in _runs(node, rw):
+    reader = node.output.sole_reader
+    if isinstance(reader, _MOVES) and reader.x is node.output and _shorter(reader, rw):
+        rw.revisit(reader, infer=False)  # Shortening a part of a run can miss the best spelling of the whole.
+        return None
+    run, shape, perm = plan
+    middle, result = permute(shape, perm), node.output.shape or ()
+    y = rw.transpose(reshaped(rw, run.x, run.source, shape), perm)
+    return _finished(
+        rw, run, reshaped(rw, y, middle, result) if can_reshape(rw, middle, result) else rw.with_data(node, y)
+    )
+
+
+def _shorter(last: Op, rw: Rewriter) -> tuple[_Run, Shape, Order] | None:
+    """A run that ends here, with the shape and the perm of the Transpose in its shorter form."""
+    if (result := last.output.shape) is None:
+        return None
+    for run in _runs(last, rw):
+        passes = int(run.shuffle.moves)
+        if passes > run.passes or passes == run.passes == run.nodes:
+            continue
         for shape, perm in _spellings(run.shuffle, run.source, result):
-            middle, passes = permute(shape, perm), int(run.shuffle.moves)
+            middle = permute(shape, perm)
             nodes = (run.source != shape) + passes + (middle != result)
-            is_gain = nodes <= run.nodes and passes <= run.passes and nodes + passes < run.nodes + run.passes
-            if is_gain and can_reshape(rw, run.source, shape) and can_reshape(rw, middle, result):
-                y = rw.transpose(reshaped(rw, run.x, run.source, shape), perm)
-                return _finished(rw, run, reshaped(rw, y, middle, result))
+            if nodes > run.nodes or nodes + passes == run.nodes + run.passes or not can_reshape(rw, run.source, shape):
+                continue
+            if can_reshape(rw, middle, result) or keeps_target(last, middle, span(len(result))):
+                return run, shape, perm
     return None
 
 
@@ -71,6 +90,8 @@ def block_shuffle(node: Op, rw: Rewriter) -> Replacement:
 
 def _runs(last: Op, rw: Rewriter) -> list[_Run]:
     """The runs that end at this node and have a Transpose, longest first."""
+    if not isinstance(last.x.producer, (*_MOVES, Elementwise)):
+        return []
     members = list(itertools.islice(_members(last), _MAX_LENGTH))
     if len(members) < 2 or not any(isinstance(node, Transpose | BlockShuffle) for node, _ in members):
         return []
@@ -95,7 +116,7 @@ def _runs(last: Op, rw: Rewriter) -> list[_Run]:
 def _members(node: Node) -> Iterator[tuple[Op, Value]]:
     """Going backward, each node of a run with its input."""
     while not node.controls and not node.dependents:
-        if isinstance(node, Reshaping | Transpose | BlockShuffle):
+        if isinstance(node, _MOVES):
             x = node.x
         elif isinstance(node, Elementwise):
             x = next((value for value in node.data if value.rank != 0), node.x)
@@ -121,16 +142,19 @@ def _shuffle_of(node: Op) -> Shuffle | None:
 def _spellings(shuffle: Shuffle, source: Shape, result: Shape) -> Iterator[tuple[Shape, Order]]:
     """Shapes to transpose and their perms, first those that spare a Reshape."""
     if not shuffle.moves:
-        yield source, tuple(range(len(source)))
+        yield source, span(len(source))
         return
-    if (perm := _on_axes(shuffle, source)) is not None:
-        if len(source) == len(result) and source.count(1) == result.count(1):
-            units = iter([axis for axis, size in enumerate(source) if size == 1])
-            long = iter([axis for axis in perm if source[axis] != 1])
-            perm = tuple([next(units if size == 1 else long) for size in result])
-        yield source, perm
-    if (back := _on_axes(shuffle.inverted(), result)) is not None:
+    perm, back = _on_axes(shuffle, source), _on_axes(shuffle.inverted(), result)
+    if perm is not None and len(source) == len(result) and source.count(1) == result.count(1):
+        units = iter([axis for axis, size in enumerate(source) if size == 1])
+        long = iter([axis for axis in perm if source[axis] != 1])
+        exact = tuple([next(units if size == 1 else long) for size in result])
+        if permute(source, exact) == result:
+            yield source, exact
+    if back is not None:  # Runtimes look for a Transpose right before a MatMul.
         yield permute(result, back), inverse(back)
+    if perm is not None:
+        yield source, perm
     if len(shuffle.perm) <= _MAX_RANK:
         yield shuffle
 

@@ -11,9 +11,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from graphfold.ops.axes import inverse, permute
+from graphfold.passes.layout.bounds import Bounds
 from graphfold.passes.layout.charges import BARRED, NODE
-from graphfold.passes.layout.choices import Choice, Layout, with_unit_axes_in_place
+from graphfold.passes.layout.choices import Choice, Layout
 from graphfold.passes.layout.mincut import SINK, SOURCE, Network
 from graphfold.passes.layout.problem import End, Net, Problem
 
@@ -33,10 +33,10 @@ def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
     """Set the choices' states, starting from these nets. Yields each move once it is made."""
     while True:
         visits: Counter[tuple[Net, Layout]] = Counter()
-        has_gained = False
+        bounds, has_gained = Bounds(problem), False
         for net in nets:
             for layout in net.layouts:
-                if visits[net, layout] or len(net.layouts) == 1:
+                if visits[net, layout] or len(net.layouts) == 1 or bounds.rule_out(net, layout):
                     continue
                 if move := _best_part(problem, _spread(problem, net, layout, visits)):
                     _apply(problem, move)
@@ -66,7 +66,7 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visits: Counter[tuple[N
     while certain or guessed:
         end, layout = (certain or guessed).popleft()
         choice = end.choice
-        if choice in move or (state := state_for(end, layout)) in (None, choice.state):
+        if choice in move or (state := end.state_for(layout)) in (None, choice.state):
             continue
         ends = problem.ends(choice)
         extra = problem.extra_charge(choice, state)
@@ -77,14 +77,6 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visits: Counter[tuple[N
             if other is not end and (wanted := other.layout_in(state)) != other.layout:
                 enter(other.net, wanted)
     return move
-
-
-def state_for(end: End, layout: Layout) -> Any:
-    choice, wanted = end.choice, permute(inverse(end.perm), layout)
-    state = choice.propose(end.port, wanted)
-    if state is None and end.net.long is not None:
-        return choice.propose(end.port, with_unit_axes_in_place(wanted, choice.ports[end.port].value.shape or ()))
-    return state
 
 
 def _best_part(problem: Problem, move: Move) -> Move:
