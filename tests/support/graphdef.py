@@ -56,17 +56,14 @@ def outputs_of(graph):
 
 
 def run(graph, outputs, feeds):
-    """The outputs for each feed, each in a fresh session."""
+    """The outputs for each feed."""
     config = tf.ConfigProto(operation_timeout_in_ms=10_000, intra_op_parallelism_threads=1)
     config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    fetches, results = [name if ":" in name else f"{name}:0" for name in outputs], []
-    with tf.Graph().as_default():
+    fetches = [name if ":" in name else f"{name}:0" for name in outputs]
+    with tf.Graph().as_default(), tf.Session(config=config) as session:
         tf.import_graph_def(graph, name="")
-        for feed in feeds:
-            with tf.Session(config=config) as session:
-                results.append(session.run(fetches, {f"{name}:0": array for name, array in feed.items()}))
-    return results
+        return [session.run(fetches, {f"{name}:0": array for name, array in feed.items()}) for feed in feeds]
 
 
 def nodes(graph):

@@ -70,7 +70,9 @@ class Reader:
             _take_ends_as_outputs(graph)
         graph.output_names = [value.name for value in graph.outputs]
         needed = order.needed([graph.sink]) if self.request.outputs else graph.nodes
-        graph.inputs = [node.output for node in graph.nodes if isinstance(node, Input) and node in needed]
+        # An input that nothing reads may be one that an earlier run has kept for those who feed it.
+        inputs = (node for node in graph.nodes if isinstance(node, Input))
+        graph.inputs = [node.output for node in inputs if node in needed or not node.is_used]
 
     def _request_outputs(self, graph: Graph, scope: Scope) -> None:
         outputs, targets = [], []

@@ -1,0 +1,112 @@
+"""Random programs of nested conditionals, loops, calls and effects, run before and after."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+from support.graphdef import FLAG, build, check, floats, ints, raw, tf, weights
+
+COUNT = int(os.environ.get("GRAPHFOLD_PROGRAMS", "12"))
+
+
+class Program:
+    """Every value is a 2x2 matrix. Effects add to a counter, whose final value is an output."""
+
+    def __init__(self, seed, functional):
+        self.rng = random.Random(seed)
+        self.functional = functional
+        self.has_effects = self.rng.random() < 0.5
+
+    def __call__(self, x=floats(2, 2), p=FLAG, q=FLAG, n=ints()):
+        self.flags, self.count = [p, q], n
+        self.counter = raw.VarHandleOp(dtype=tf.int32, shape=[], shared_name="counter")
+        if self.has_effects:
+            with tf.control_dependencies([raw.AssignVariableOp(resource=self.counter, value=0)]):
+                self.counter = tf.identity(self.counter)
+        results = self.block([x, self.constant()], depth=0, size=2)
+        if self.has_effects:
+            with tf.control_dependencies(results):
+                results.append(raw.ReadVariableOp(resource=self.counter, dtype=tf.int32))
+        return results
+
+    def constant(self):
+        return tf.constant(weights(2, 2, seed=self.rng.randrange(2)))
+
+    def block(self, values, depth, size):
+        values = list(values)
+        for _ in range(self.rng.randint(0 if depth else 2, 4)):
+            steps = [self.arithmetic] * 3 + [self.ordered] + [self.conditional, self.loop, self.call] * (depth < 3)
+            values += self.rng.choice(steps)(values, depth)
+        return [self.rng.choice(values[-3:]) for _ in range(size)]
+
+    def arithmetic(self, values, depth):
+        a, b = self.rng.choice(values), self.rng.choice(values)
+        choices = [
+            lambda: tf.tanh(a),
+            lambda: a + b,
+            lambda: tf.identity(a),
+            lambda: a * 1.0,
+            lambda: tf.negative(tf.negative(a)),
+            lambda: tf.transpose(tf.transpose(a) + tf.transpose(b)),
+            lambda: tf.transpose(a),
+            lambda: tf.sin(self.constant()),
+            lambda: tf.matmul(a, self.constant()) * 0.5,
+            lambda: tf.reshape(tf.reshape(a, [-1]), raw.Shape(input=b)),
+            lambda: tf.fill(raw.Shape(input=a), 2.0),
+            lambda: tf.where_v2(True, a, b),
+            lambda: tf.identity_n([a, b])[0],
+        ]
+        return [self.rng.choice(choices)()]
+
+    def ordered(self, values, depth):
+        before = self.rng.choice(values)
+        if self.has_effects:
+            with tf.control_dependencies([tf.identity(before)]):
+                before = raw.AssignAddVariableOp(resource=self.counter, value=self.rng.randrange(1, 1000))
+        with tf.control_dependencies([tf.group(before)]):
+            return [tf.identity(self.rng.choice([self.rng.choice(values), self.constant()]))]
+
+    def predicate(self, values):
+        choices = [
+            lambda: self.rng.choice(self.flags),
+            lambda: self.rng.choice(self.flags),
+            lambda: tf.logical_not(self.rng.choice(self.flags)),
+            lambda: tf.less(tf.constant(self.rng.random()), 0.5),
+            lambda: tf.equal(raw.Size(input=self.rng.choice(values)), self.rng.choice([3, 4])),
+            lambda: tf.reduce_sum(self.rng.choice(values)) > 0.123,
+        ]
+        return self.rng.choice(choices)()
+
+    def conditional(self, values, depth):
+        size = self.rng.randint(1, 2)
+
+        def branch():
+            return self.block(values, depth + 1, size)
+
+        return tf.cond(self.predicate(values), branch, branch, strict=True)
+
+    def loop(self, values, depth):
+        limit = self.rng.choice([0, 1, 2, self.count, self.count])
+
+        def body(i, j, *state):
+            results = self.block([*values, *state], depth + 1, len(state))
+            return [i + 1, j + 1, *(self.rng.choice([old, new, new]) for old, new in zip(state, results, strict=True))]
+
+        state = [0, 0, self.rng.choice(values), self.rng.choice(values)]
+        shapes = [tf.TensorShape([])] * 2 + [tf.TensorShape(None)] * 2
+        _, j, a, b = tf.while_loop(lambda i, *_: i < limit, body, state, shapes)
+        return [a, b + tf.cast(j, tf.float32)]
+
+    def call(self, values, depth):
+        if not self.functional:
+            return self.conditional(values, depth)
+        return tf.function(lambda a: self.block([*values, a], depth + 1, 2), autograph=False)(self.rng.choice(values))
+
+
+@pytest.mark.parametrize("functional", [False, True])
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_random_program(seed, functional):
+    graph = build(Program(seed, functional), functional=functional)
+    check(graph, feeds=[{"n": np.int32(0)}, {"n": np.int32(2)}])
