@@ -41,6 +41,10 @@ def test_a_loop_that_may_not_start_is_not_one_trip():
     assert counts(check(model, feeds=[{"k": True}, {"k": False}]))["Loop"] == 1
 
 
+def test_the_condition_holds_in_the_body():
+    assert ops(check(graph("y = " + loop("n, yes, x", "t = Sin (s)", goes_on="Not (c)")), feeds=TRIPS)) == "Loop Sin"
+
+
 def test_unchanging_and_unused_state_goes():
     body = "t = Sub (s, k) k2 = Identity (k) junk2 = Mul (junk, s) trace = Exp (s)"
     nodes = "y, a, b, e = " + loop("n, yes, x, x, x", body, "s, k, junk", "t, k2, junk2, trace")
@@ -127,4 +131,4 @@ def test_a_loop_on_constants_is_folded():
 
 
 def test_a_kept_loop_stays():
-    assert_stays(graph("y = " + loop("n, no, x", "t = Sin (s)", goes_on="Not (c)")), keep=["y"])
+    assert_stays(graph("y = " + loop("n, no, x", "t = Sin (s)", goes_on="Less (i, n)")), keep=["y"])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.selecting import Concat, Gather, Split
 from graphfold.ops.families.slicing import Cut, Slice
@@ -21,12 +23,14 @@ from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 _MAX_PARTS = 256
+_MAX_EDITS = 256
+"""A list is walked for each reader, so a longer one that is read as it grows would take too long."""
 
 
-def _items(sequence: Value) -> list[Value] | None:
+def _items(sequence: Value, most_edits: float = math.inf) -> list[Value] | None:
     """The tensors of a sequence that is built from them at constant positions."""
     edits, node = [], sequence.producer
-    while isinstance(node, SequenceInsert | SequenceErase):
+    while isinstance(node, SequenceInsert | SequenceErase) and len(edits) < most_edits:
         edits.append(node)
         node = node.x.producer
     if not isinstance(node, SequenceEmpty | SequenceConstruct):
@@ -49,9 +53,7 @@ def _items(sequence: Value) -> list[Value] | None:
 @rule(SequenceAt)
 def item_of_list(node: SequenceAt, rw: Rewriter) -> Replacement:
     """SequenceAt([a, b, ...], 1) = b."""
-    position = node.position
-    items = None if position is None else _items(node.x)
-    if items is not None and position is not None:
+    if node.position is not None and (items := _items(node.x, _MAX_EDITS)):
         # All readers at once, or each would walk the same long list.
         for reader in list(node.x.uses):
             wanted = reader.position if isinstance(reader, SequenceAt) and not reader.keep else None

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from graphfold.errors import ModelError, unknown_name
 from graphfold.formats.document import Request
-from graphfold.formats.onnx.attributes import PLAIN, Kind, Undecoded
-from graphfold.formats.onnx.calls import AttributeReference, FunctionKey, link
+from graphfold.formats.onnx.attributes import Kind
+from graphfold.formats.onnx.calls import FunctionKey, link
+from graphfold.formats.onnx.nodes import STANDARD_DOMAINS, NodeReader, check_inputs, require_rank, require_text
 from graphfold.formats.onnx.schema import pb
-from graphfold.formats.onnx.signatures import UNBOUNDED, signature
 from graphfold.formats.onnx.tensors import TensorReader
 from graphfold.ir import order
 from graphfold.ir.dims import Space
@@ -24,20 +23,19 @@ from graphfold.ops.inference import MAX_RANK
 from graphfold.ops.onnx import vendor
 from graphfold.ops.onnx.control import Loop
 from graphfold.ops.onnx.dialect import OnnxDialect
-from graphfold.ops.onnx.functions import Call, constant_content
+from graphfold.ops.onnx.functions import Call
 from graphfold.ops.onnx.sequences import Unpacking
 from graphfold.ops.onnx.types import DTYPES
 
 INITIALIZER = "Initializer"
 """The op type of an opaque node for an initializer whose elements are not known here."""
-KEEP_MARK = "graphfold.keep"
 FIRST_IR_WITH_DEFAULTS = 4
 """Before this IR version, an initializer had to be listed as an input and was a constant all the same."""
 
 MAX_NESTING = 24
 MAX_NODES = 5_000_000
 
-_RUNTIME_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
+_RUNTIME_DOMAINS = (*STANDARD_DOMAINS, *vendor.TABLES)
 """A runtime prefers its own kernel to a function of the same name."""
 Scope = dict[str, Value]
 
@@ -57,6 +55,7 @@ class Reader:
         self.dialect.custom.update(request.custom_ops)
         self._scopes: list[Scope] = []
         self._calls: dict[FunctionKey, type[Call]] = {}
+        self._nodes = self._node_reader(self.versions)
         self._node_count = 0
         self._is_in_order = True
         self._trained = {
@@ -69,7 +68,7 @@ class Reader:
     def read(self) -> Model:
         if not self.proto.HasField("graph"):
             raise ModelError("it holds no graph")
-        if "" not in self.versions and any(node.domain in ("", "ai.onnx") for node in self.proto.graph.node):
+        if "" not in self.versions and any(node.domain in STANDARD_DOMAINS for node in self.proto.graph.node):
             raise ModelError("it uses standard ops, but imports no opset for them")
         functions = self._functions()
         model = Model(self._graph(self.proto.graph, self.request.outputs), self.space)
@@ -81,27 +80,29 @@ class Reader:
             self._keep_for_training(model)
         return model
 
+    def _node_reader(self, imported: dict[str, int]) -> NodeReader:
+        return NodeReader(self.dialect, self.tensors, imported, self._calls)
+
     def _functions(self) -> dict[FunctionKey, Graph]:
         protos = {(proto.domain, proto.name, proto.overload): proto for proto in self.proto.functions}
         if len(protos) < len(self.proto.functions):
             raise ModelError("it defines a function twice")
-        graphs, of_model = {key: Graph(key[1]) for key in protos}, self.versions
+        graphs = {key: Graph(key[1]) for key in protos}
         for key, proto in protos.items():
-            _require_text(*key, *proto.input, *proto.output)
+            require_text(*key, *proto.input, *proto.output)
             if proto.domain not in _RUNTIME_DOMAINS and key[:2] not in self.dialect.custom:
                 members = {
                     "callee": graphs[key],
-                    "defaults": {setting.name: self._setting(setting) for setting in proto.attribute_proto},
-                    "fits_model": versions(proto.opset_import).items() <= of_model.items(),
+                    "defaults": {setting.name: self._nodes.setting(setting) for setting in proto.attribute_proto},
+                    "fits_model": versions(proto.opset_import).items() <= self.versions.items(),
                 }
                 self._calls[key] = type("Call", (Call,), members)
         # A graph that is an attribute's default is not read, so what it calls is not known.
         hides_calls = any(setting.HasField("g") for proto in protos.values() for setting in proto.attribute_proto)
         for key, proto in protos.items():
-            self.versions = {**of_model, **versions(proto.opset_import)}
             self._function(graphs[key], proto)
             graphs[key].sink.keep = hides_calls or bool(self.proto.training_info)
-        self.versions = of_model
+        self._nodes = self._node_reader(self.versions)
         link(self._calls)
         return graphs
 
@@ -134,11 +135,12 @@ class Reader:
         return graph
 
     def _function(self, graph: Graph, proto: pb.FunctionProto) -> None:
-        scope = Scope()
+        scope, imported = Scope(), {**self.versions, **versions(proto.opset_import)}
+        self._nodes = self._node_reader(imported)
         graph.source = proto
         graph.inputs = [_define(graph, scope, Input("Input", [], 1, {}), name) for name in proto.input]
         self._body(graph, scope, proto.node, proto.output)
-        if self.versions.get("", self.dialect.version) != self.dialect.version:
+        if imported.get("", 0) != self.dialect.version:
             for node in graph.walk():  # New nodes would be built for the wrong opset.
                 node.keep = True
 
@@ -156,15 +158,18 @@ class Reader:
         if self._node_count > MAX_NODES:
             raise ModelError(f"it has more than {MAX_NODES:,} nodes, which is the limit")
         self._scopes.append(scope)
-        nodes = [self._node(proto, scope) for proto in protos]
-        if set(map(type, scope)) - {str}:
-            _require_text(*scope)
+        nodes = list(map(self._nodes.read, protos))
         for node in nodes:
-            node.inputs = [scope.get(name) or self._outer(name, node) for name in node.source.input]
+            for value in node.outputs:
+                if value.name and scope.setdefault(value.name, value) is not value:
+                    raise _defined_twice(value.name)
+        if set(map(type, scope)) - {str}:
+            require_text(*scope)
+        for node in nodes:
+            node.inputs = [scope.get(name) or self._outer(name, node) for name in node.source.input[:]]
+            check_inputs(node)
             for value in node.inputs:
-                if value is ABSENT:
-                    _check_absent_inputs(node)
-                elif not value.producer.alive:
+                if not value.producer.alive and value is not ABSENT:
                     self._is_in_order = False
             if node.bodies:
                 self._read_bodies(node, node.source)
@@ -184,58 +189,6 @@ class Reader:
                 return scope[name]
         role = "is an output" if reader is None else f"is read by node {reader.label!r}"
         raise ModelError(f"{name!r} {role}, but nothing defines it")
-
-    def _node(self, proto: pb.NodeProto, scope: Scope) -> Node:
-        op_type, domain, names = proto.op_type, proto.domain, proto.output[:]
-        kind: type[Node] | None = self._calls.get((domain, op_type, proto.overload)) if domain else None
-        kind = kind or self.dialect.classify(op_type, domain)
-        if kind is Node and domain in vendor.TABLES:
-            kind = vendor.TABLES[domain].get(op_type, Node)
-        is_standard = domain in ("", "ai.onnx")
-        fit = signature(op_type) if is_standard else None
-        if fit and not (fit.least_inputs <= len(proto.input) <= fit.most_inputs and len(names) <= fit.most_outputs):
-            kind = Node
-        attrs: dict[str, Any] = {}
-        has_bodies = False
-        if attributes := proto.attribute[:]:
-            if fit and not fit.attributes.issuperset([(found.name, found.type) for found in attributes]):
-                kind = Node
-            for attribute in attributes:
-                is_reference = attribute.ref_attr_name
-                attrs[attribute.name] = (
-                    AttributeReference(attribute, kind) if is_reference else self._setting(attribute)
-                )
-                has_bodies |= attribute.type in (Kind.GRAPH, Kind.GRAPHS)
-            if len(attrs) < len(attributes):
-                raise ModelError(f"a {op_type!r} node has one attribute twice")
-            if not issubclass(kind, Call) and any(isinstance(s, AttributeReference) for s in attrs.values()):
-                kind = Node
-        _require_text(op_type, domain, proto.name, *attrs)
-        content = constant_content(attrs) if op_type == "Constant" and is_standard and not proto.input else None
-        if content is not None and len(names) == 1:
-            node: Node = Constant(op_type, [], 1, attrs)
-            node.tensor = content  # type: ignore[attr-defined]
-        else:
-            node = (kind if names else Node)(op_type, [], len(names), attrs)
-        node.source, node.name = proto, proto.name or None
-        node.version = self.versions.get("" if domain == "ai.onnx" else domain, 0)
-        if domain:
-            node.domain = domain
-        if has_bodies:
-            node.bodies = (Graph(),)  # A sign that it has some, until they are read.
-        if proto.metadata_props:
-            node.keep = any(entry.key == KEEP_MARK for entry in proto.metadata_props)
-        for value, name in zip(node.outputs, names, strict=True):
-            value.name = name
-            if name and scope.setdefault(name, value) is not value:
-                raise _defined_twice(name)
-        return node
-
-    def _setting(self, attribute: pb.AttributeProto) -> Any:
-        if (decode := PLAIN.get(attribute.type)) is not None:
-            return decode(attribute)
-        _require_rank(attribute.name, len(attribute.t.dims))
-        return (self.tensors.read(attribute.t) if attribute.type == Kind.TENSOR else None) or Undecoded(attribute)
 
     def _read_bodies(self, node: Node, proto: pb.NodeProto) -> None:
         attrs, bodies = dict(node.attrs), []
@@ -263,8 +216,8 @@ class Reader:
         node.default = None if default is None else self.tensors.read(default)
         value, declared = node.output, info.type.tensor_type
         value.dtype = DTYPES.get(declared.elem_type)
-        _require_rank(info.name, len(declared.shape.dim))
-        _require_text(*(dim.dim_param for dim in declared.shape.dim))
+        require_rank(info.name, len(declared.shape.dim))
+        require_text(*(dim.dim_param for dim in declared.shape.dim))
         if trust_sizes and declared.HasField("shape"):
             value.shape = tuple(
                 dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else self.space.dim(dim.dim_param)
@@ -273,7 +226,7 @@ class Reader:
         return node
 
     def _initializer(self, proto: pb.TensorProto, *, is_trained: bool) -> Node:
-        _require_rank(proto.name, len(proto.dims))
+        require_rank(proto.name, len(proto.dims))
         tensor = self.tensors.read(proto)
         if tensor is None or is_trained:
             node = Node(INITIALIZER, [], 1, {"tensor": tensor})
@@ -319,27 +272,6 @@ def _define(graph: Graph, scope: Scope, node: Node, name: str) -> Value:
 
 def _defined_twice(name: str) -> ModelError:
     return ModelError(f"one graph defines {name!r} twice")
-
-
-def _require_text(*names: str | bytes) -> None:
-    """Protobuf gives bytes for a string that is not UTF-8, and would refuse to write it."""
-    for name in names:
-        if isinstance(name, bytes):
-            raise ModelError(f"the name {name!r} is not valid UTF-8")
-
-
-def _require_rank(name: str, rank: int) -> None:
-    if rank > MAX_RANK:
-        raise ModelError(f"{name!r} has {rank:,} axes, and the limit is {MAX_RANK}")
-
-
-def _check_absent_inputs(node: Node) -> None:
-    """Only an optional input may have no name. Those come last, except in a Loop."""
-    fit = None if node.domain else signature(node.op_type)
-    if fit is not None:
-        count = None if fit.most_inputs == UNBOUNDED else fit.least_inputs
-        if ABSENT in node.inputs[2 if isinstance(node, Loop) else 0 : count]:
-            node.__class__ = Node
 
 
 def _trust_counter_ranks(body: Graph) -> None:

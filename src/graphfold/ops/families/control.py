@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
-from graphfold.ir.graph import ABSENT, Graph, Input, Node, Value
+from graphfold.ir.graph import ABSENT, MAX_ENTRIES, Graph, Input, Node, Value
 from graphfold.ops.op import Op, PartialShape, TensorType
 
 if TYPE_CHECKING:
@@ -87,6 +87,18 @@ class Conditional(Control):
         results = zip(*(branch.outputs for branch in (self.branches if taken is None else [taken])), strict=True)
         return [(next(filter(None, (v.dtype for v in values)), None), common_shape(values)) for values in results]
 
+    def infer_entries(self) -> Sequence[Sequence[Dim | None]] | None:
+        if not self.bodies:
+            return None
+        return [_common_entries(self.results(value.index), value) for value in self.outputs]
+
+
+def _common_entries(results: Sequence[Value], output: Value) -> Sequence[Dim | None]:
+    entries, size = {result.entries for result in results}, output.size
+    if len(entries) == 1 and results[0].entries is not None:
+        return results[0].entries
+    return [None] * size if isinstance(size, int) and size <= MAX_ENTRIES else ()
+
 
 class Carried(NamedTuple):
     """One piece of a loop's state."""
@@ -152,6 +164,11 @@ class Loop(Control):
     def is_entered(self) -> bool:
         """Whether the body is proved to run at least once."""
         return self.trips is not None and dims.at_least(self.trips, 1)
+
+    @property
+    def running(self) -> Value | None:
+        """The body's input that holds the loop's condition, and so is always true."""
+        return None
 
     def first_arguments(self, build: Builder) -> list[Value] | None:
         """The body's inputs in the first trip, if they can be built."""

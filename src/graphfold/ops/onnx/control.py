@@ -14,7 +14,7 @@ from graphfold.ops.axes import permute, without
 from graphfold.ops.families import control as family
 from graphfold.ops.families.control import Collected, truth
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.op import Op, TensorType, agreed, axis_in
+from graphfold.ops.op import TensorType, agreed, axis_in, origin
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -64,10 +64,12 @@ class Loop(family.Loop):
     @property
     def goes_on(self) -> bool | None:
         """Whether the condition holds after each trip."""
-        condition = self.body.outputs[0]
-        while isinstance(condition.producer, Op) and (source := condition.producer.forwarded(condition.index)):
-            condition = source
+        condition = origin(self.body.outputs[0])
         return True if condition is self.body.inputs[1] else truth(condition)
+
+    @property
+    def running(self) -> Value | None:
+        return None if self.operand(1) is None else self.body.inputs[1]
 
     @property
     def is_entered(self) -> bool:

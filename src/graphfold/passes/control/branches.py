@@ -8,7 +8,7 @@ from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ops.families.control import Conditional
 from graphfold.ops.families.elementwise import Clip, Not, Relu
 from graphfold.ops.families.reshaping import Transpose
-from graphfold.ops.op import Op
+from graphfold.ops.op import Op, origin
 from graphfold.passes.control.editing import (
     content,
     drop_outputs,
@@ -17,7 +17,6 @@ from graphfold.passes.control.editing import (
     is_movable,
     lift,
     operation,
-    origin,
     rebuild,
 )
 from graphfold.passes.control.inlining import can_inline, holds_kept, inline
@@ -126,15 +125,21 @@ def common_end(node: Conditional, rw: Rewriter) -> Replacement:
         return None
     for output in node.outputs:
         a, b = node.results(output.index)
-        slot = _only_difference(a, b) if output.uses else None
-        if slot is None:
+        tail: list[tuple[Node, int]] = []
+        is_inside = a.producer.graph.parent is b.producer.graph.parent is node
+        while is_inside and output.uses and (slot := _only_difference(a, b)) is not None:
+            tail.append((a.producer, slot))
+            a, b = a.producer.inputs[slot], b.producer.inputs[slot]
+        if not tail:
             continue
-        last = a.producer
-        for result in (a, b):
-            rw.set_input(result.producer.graph.sink, output.index, result.producer.inputs[slot])
+        for branch, result in zip(node.branches, (a, b), strict=True):
+            rw.set_input(branch.sink, output.index, result)
         copy = rebuild(rw, node, node.inputs, [None if value is output else value for value in node.outputs])
-        inputs = [copy.outputs[output.index] if i == slot else lift(rw, x, copy) for i, x in enumerate(last.inputs)]
-        rw.replace(output, rw.clone(last, inputs).output)
+        result = copy.outputs[output.index]
+        for last, slot in reversed(tail):
+            inputs = [result if index == slot else lift(rw, value, copy) for index, value in enumerate(last.inputs)]
+            result = rw.clone(last, inputs).output
+        rw.replace(output, result)
         break
     return None
 
@@ -143,8 +148,7 @@ def _only_difference(a: Value, b: Value) -> int | None:
     """The one input in which the last nodes of two branches differ."""
     first, second = a.producer, b.producer
     for value in (a, b):
-        last, sink = value.producer, value.producer.graph.sink
-        if not is_movable(last) or len(last.outputs) > 1 or len(value.uses) > 1 or len(value.uses.get(sink, ())) != 1:
+        if not is_movable(value.producer) or len(value.producer.outputs) > 1 or sum(map(len, value.uses.values())) > 1:
             return None
     # Where a Transpose goes is for the layout solver to say, and a runtime fuses the rest with its producer.
     if isinstance(first, Transpose | Relu | Clip) or operation(first) != operation(second):

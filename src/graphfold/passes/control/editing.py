@@ -7,18 +7,11 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from graphfold.ir.graph import ABSENT, Constant, Graph, Node, Value
 from graphfold.ir.tensor import sample
 from graphfold.ops.families.control import Control
-from graphfold.ops.op import Op
+from graphfold.ops.op import Op, origin
 from graphfold.rewrite.rewriter import Rewriter
 
 _COMPARED_SIZE = 64
 """Up to this many elements, a tensor's sample is all of it."""
-
-
-def origin(value: Value) -> Value:
-    """The value that this one is a copy of."""
-    while isinstance(value.producer, Op) and (source := value.producer.forwarded(value.index)) is not None:
-        value = source
-    return value
 
 
 def content(value: Value) -> Hashable:

@@ -19,17 +19,21 @@ _NODE_BYTES = 64
 def inline_function(rw: Rewriter) -> None:
     """A call is its function's body: where it is the only call, the body is tiny, or its arguments simplify it."""
     model, has_changed = rw.context.model, True
-    while has_changed and model.functions:
+    while has_changed and model.functions and (sites := _calls_in(rw.graph)):
         has_changed = False
         graphs = dict.fromkeys([rw.graph, *_reachable(rw)])
-        calls = Counter(node.function for graph in graphs for node in graph.walk() if isinstance(node, Call))
+        calls = Counter(node.function for graph in graphs for node in _calls_in(graph))
         sizes: dict[Graph, int] = {}
-        for node in list(rw.graph.walk()):
-            if isinstance(node, Call) and node.alive and not node.keep and _pays(node, calls[node.function], sizes, rw):
+        for node in sites:
+            if node.alive and not node.keep and _pays(node, calls[node.function], sizes, rw):
                 rw.site = node
                 rw.replace_outputs(node, inline(rw, node, node.function, node.arguments).outputs)
                 rw.commit()
                 has_changed |= not node.alive
+
+
+def _calls_in(graph: Graph) -> list[Call]:
+    return [node for node in graph.walk() if isinstance(node, Call)]
 
 
 def _pays(node: Call, calls: int, sizes: dict[Graph, int], rw: Rewriter) -> bool:

@@ -5,20 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from graphfold.ir import dtypes, order
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import Node, Sink, Value
 from graphfold.ir.tensor import ArrayTensor
 from graphfold.ops.families.control import Loop
-from graphfold.ops.families.elementwise import Add, Elementwise, Mul, Sub, Unary
+from graphfold.ops.families.elementwise import Add, Elementwise, Identity, Mul, Sub, Unary
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.reshaping import Flatten, Transpose, Unsqueeze
-from graphfold.ops.op import axis_in
+from graphfold.ops.op import axis_in, origin
 from graphfold.passes.control.editing import (
     content,
     drop_outputs,
     hoist,
     is_available_outside,
     is_movable,
-    origin,
     rebuild,
 )
 from graphfold.passes.control.inlining import can_inline, holds_kept, inline
@@ -55,6 +54,17 @@ def loop_of_one_trip(node: Loop, rw: Rewriter) -> Replacement:
     for index, (result, _, axis) in enumerate(collected, node.state_count):
         results[index] = rw.unsqueeze(results[index], [axis_in(axis, (result.rank or 0) + 1)])
     return results
+
+
+@rule(Loop)
+def condition_in_body(node: Loop, rw: Rewriter) -> Replacement:
+    """A loop's condition holds wherever its body reads it."""
+    running = node.running
+    if running is None or running.static_shape is None:
+        return None
+    if not all(isinstance(reader, Sink | Identity) for reader in running.uses):
+        rw.replace(running, rw.constant(np.ones(running.static_shape, bool)))
+    return None
 
 
 @rule(Loop)
@@ -133,4 +143,4 @@ def _is_total(node: Node) -> bool:
     return any(x.shape == shape for x in node.data) and all(own in (1, size) for own, size in sizes)
 
 
-RULES = [loop_without_trips, loop_of_one_trip, unchanging_state, unused_loop_output, loop_invariant]
+RULES = [loop_without_trips, loop_of_one_trip, condition_in_body, unchanging_state, unused_loop_output, loop_invariant]
