@@ -35,11 +35,16 @@ class Program:
         return tf.constant(weights(2, 2, seed=self.rng.randrange(2)))
 
     def block(self, values, depth, size):
-        values = list(values)
+        """Its results wait for all of it: TensorFlow leaves open whether other effects happen."""
+        values, given = list(values), len(values)
         for _ in range(self.rng.randint(0 if depth else 2, 4)):
             steps = [self.arithmetic] * 3 + [self.ordered] + [self.conditional, self.loop, self.call] * (depth < 3)
             values += self.rng.choice(steps)(values, depth)
-        return [self.rng.choice(values[-3:]) for _ in range(size)]
+        results = [self.rng.choice(values[-3:]) for _ in range(size)]
+        if not self.has_effects:
+            return results
+        with tf.control_dependencies([tf.identity(value) for value in values[given:]]):
+            return [tf.identity(result) for result in results]
 
     def arithmetic(self, values, depth):
         a, b = self.rng.choice(values), self.rng.choice(values)
@@ -92,7 +97,9 @@ class Program:
 
         def body(i, j, *state):
             results = self.block([*values, *state], depth + 1, len(state))
-            return [i + 1, j + 1, *(self.rng.choice([old, new, new]) for old, new in zip(state, results, strict=True))]
+            with tf.control_dependencies(results if self.has_effects else []):
+                i += 1
+            return [i, j + 1, *(self.rng.choice([old, new, new]) for old, new in zip(state, results, strict=True))]
 
         state = [0, 0, self.rng.choice(values), self.rng.choice(values)]
         shapes = [tf.TensorShape([])] * 2 + [tf.TensorShape(None)] * 2

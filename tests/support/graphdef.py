@@ -57,7 +57,7 @@ def outputs_of(graph):
 
 def run(graph, outputs, feeds):
     """The outputs for each feed."""
-    config = tf.ConfigProto(operation_timeout_in_ms=10_000, intra_op_parallelism_threads=1)
+    config = tf.ConfigProto(operation_timeout_in_ms=3_000, intra_op_parallelism_threads=1)
     config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     fetches = [name if ":" in name else f"{name}:0" for name in outputs]

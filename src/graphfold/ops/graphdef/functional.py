@@ -199,6 +199,11 @@ def blank(node: Node) -> Node:
 _LINKED = ("callees", "is_pure", "size", "result_names")
 
 
+def runs_functions(node: Node) -> bool:
+    """Also true of a node that is opaque because its functions are."""
+    return node.op_type in TABLE or "result_names" in vars(node)
+
+
 def flat_output(node: Node, name: str, index: int) -> int | None:
     """The position among the node's outputs of what a function calls `node:name:index`."""
     names: Sequence[str] | None = vars(node).get("result_names")

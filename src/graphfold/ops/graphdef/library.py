@@ -17,6 +17,8 @@ def link(model: Model) -> None:
     """Give each node its functions. It is opaque if one is missing, unread, recursive or nested too deep."""
     waiting = {graph: [node for node in graph.nodes if isinstance(node, Functional)] for graph in model.graphs}
     calls = [node for nodes in waiting.values() for node in nodes]
+    for node in calls:
+        node.callees = ()
     summaries: dict[Graph | None, tuple[bool, int]] = {}
     for _ in range(MAX_CALL_DEPTH if calls else 0):
         for graph in [graph for graph, nodes in waiting.items() if not nodes]:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from graphfold.ir.graph import Constant, Input, Node, Value
 from graphfold.ops.graphdef.flow import Enter, Exit, Merge, NoOp, Switch
+from graphfold.ops.graphdef.functional import runs_functions
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of
 from graphfold.rewrite.rewriter import Rewriter
@@ -46,8 +47,8 @@ class Anchors:
             if isinstance(edge, Value) and facts.sides and facts.sides[edge.index] & missing & ~facts.tokens:
                 found.append(self._pivot(edge))
                 missing &= ~conditions.of(found[-1]) & ~facts.sides[edge.index]
-                edges = [node]
-            elif self._is_anchor(node):
+                edges = edges_of(node)
+            elif self._is_anchor(node) and not (facts.hidden and isinstance(edge, Value)):
                 found.append(self._stand_in(node, missing))
                 missing &= ~facts.tokens
             else:
@@ -134,21 +135,22 @@ class Anchors:
         return edge
 
     def _pivot(self, side: Value) -> Node:
+        if isinstance(side.producer, Switch):
+            side = self._common_side(side.producer, side)
+        return next(filter(is_pivot, side.uses), None) or self.copy(side, (), as_reference=is_reference(side)).producer
+
+    def _common_side(self, switch: Switch, side: Value) -> Value:
         """A conditional's pivot hangs on its predicate alone: it can close no cycle, and keeps no data alive."""
-        switch = side.producer
-        assert isinstance(switch, Switch)
         predicate = switch.predicate
         if switch.is_in_loop_header:
             (anchor,) = self.of_frame(self.conditions.frame(switch)) or [switch]
             sides = [other.outputs[side.index] for other in _switches(predicate) if other.x.producer is anchor]
-            side = next((own for own in sides if not self.conditions.of(own) & ~self.conditions.of(side)), side)
-        else:
-            same = (other for other in _switches(predicate) if other.x is predicate and not other.controls)
-            count = len(switch.outputs)
-            twin = next((other for other in same if len(other.outputs) == count), None)
-            twin = twin or self.build(type(switch), switch.op_type.removeprefix("Ref"), [predicate, predicate], count)
-            side = twin.outputs[side.index]
-        return next(filter(is_pivot, side.uses), None) or self.copy(side, (), as_reference=is_reference(side)).producer
+            return next((own for own in sides if not self.conditions.of(own) & ~self.conditions.of(side)), side)
+        same = (other for other in _switches(predicate) if other.x is predicate and not other.controls)
+        count = len(switch.outputs)
+        twin = next((other for other in same if len(other.outputs) == count), None)
+        twin = twin or self.build(type(switch), switch.op_type.removeprefix("Ref"), [predicate, predicate], count)
+        return twin.outputs[side.index]
 
     def _choose_anchor(self, frame: Frame) -> Node:
         """A variable that the loop's condition needs anyway, and if possible one that no effect leads to."""
@@ -180,7 +182,8 @@ class Anchors:
 
 def is_pivot(node: Node) -> bool:
     is_copy = node.op_type in ("Identity", "RefIdentity") and len(node.inputs) == 1 and not node.controls
-    return is_copy and isinstance(node.inputs[0].producer, Switch) and not node.keep
+    source = node.inputs[0].producer if is_copy else node
+    return is_copy and not node.keep and (isinstance(source, Switch) or runs_functions(source))
 
 
 def has_data_readers(switch: Node) -> bool:

@@ -22,6 +22,7 @@ from typing import NamedTuple
 from graphfold.ir.graph import Graph, Input, Node, Value
 from graphfold.ops.families.elementwise import Identity, Not
 from graphfold.ops.graphdef.flow import ControlTrigger, Enter, Exit, Flow, LoopCond, Merge, Switch, has_effect
+from graphfold.ops.graphdef.functional import runs_functions
 from graphfold.ops.graphdef.signatures import is_reference
 
 Tokens = int
@@ -50,7 +51,9 @@ class Facts(NamedTuple):
     own: Tokens = 0
     """The token that only a path through this very node gives, if it has one."""
     sides: tuple[Tokens, ...] = ()
-    """What each output of a Switch adds."""
+    """For a Switch or a call, what each output adds."""
+    hidden: Tokens = 0
+    """What a control edge from it gives and its outputs do not."""
 
 
 class Conditions:
@@ -83,7 +86,7 @@ class Conditions:
         if isinstance(edge, Node):
             return self.facts(edge).tokens
         facts = self.facts(edge.producer)
-        return facts.tokens | facts.sides[edge.index] if facts.sides else facts.tokens
+        return facts.tokens & ~facts.hidden | facts.sides[edge.index] if facts.sides else facts.tokens
 
     def of_all(self, edges: Iterable[Edge]) -> Tokens:
         tokens = 0
@@ -148,6 +151,10 @@ class Conditions:
             stands_alone |= not is_regular or node in self.after_effects
             tokens, frame = tokens & ~frame.tokens, frame.parent or frame
         facts = self._with_own(node, tokens, frame) if stands_alone else Facts(tokens, frame)
+        if facts.own and runs_functions(node):
+            # TensorFlow may inline it, and then runs only the effects that the edges in use lead back to.
+            sides = tuple(self._token(value, frame, is_branch=False) for value in node.outputs)
+            return facts._replace(sides=sides, hidden=facts.own)
         return facts._replace(sides=self._sides(node)) if isinstance(node, Switch) else facts
 
     def _merge(self, node: Merge) -> Facts:

@@ -13,6 +13,7 @@ from functools import reduce
 from operator import and_
 
 from graphfold.ir.graph import Constant, Input, Node, Sink, Value
+from graphfold.ops.graphdef import library
 from graphfold.ops.graphdef.flow import ControlTrigger, Enter, Flow, Merge, Switch, has_effect
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.anchors import Anchors
@@ -30,6 +31,8 @@ class FlowGates(Gates):
         self._lost = 0
         """The tokens of the values that the current change has replaced."""
         self._restart()
+        if rw.graph is rw.context.model.graph:
+            library.link(rw.context.model)  # Functions may have become smaller, or pure.
 
     def _restart(self) -> None:
         self.conditions = Conditions(self.rw.graph)
