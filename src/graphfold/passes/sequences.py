@@ -29,7 +29,8 @@ _MAX_EDITS = 256
 
 def _items(sequence: Value, most_edits: float = math.inf) -> list[Value] | None:
     """The tensors of a sequence that is built from them at constant positions."""
-    edits, node = [], sequence.producer
+    edits: list[Node] = []
+    node = sequence.producer
     while isinstance(node, SequenceInsert | SequenceErase) and len(edits) < most_edits:
         edits.append(node)
         node = node.x.producer

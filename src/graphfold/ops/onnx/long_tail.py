@@ -87,7 +87,7 @@ class OneHot(Op):
             return None
         count, wide = int(depth.item()), indices.astype(np.int64)
         is_hot = np.where(wide < 0, wide + count, wide)[..., None] == np.arange(count)
-        return np.moveaxis(np.take(values, is_hot.astype(np.uint8)), -1, self.axis)
+        return np.asarray(np.moveaxis(np.take(values, is_hot.astype(np.uint8)), -1, self.axis))
 
     def axis_map(self) -> AxisMap | None:
         rank = self.output.rank
