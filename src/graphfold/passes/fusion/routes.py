@@ -6,6 +6,7 @@ read those, except for their shape. The search is bounded, and edits nothing unt
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +16,7 @@ from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import Add, Div, Mul, Sub
 from graphfold.ops.families.generating import ShapeOf
-from graphfold.ops.families.linear import BatchNorm
+from graphfold.ops.families.linear import BatchNorm, Conv
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.selecting import Concat
 from graphfold.passes.fusion import affine, commuting
@@ -26,6 +27,7 @@ from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 
 _MAX_VISITS = 40
+_MAX_TWINS = 64
 
 
 class Route:
@@ -168,6 +170,18 @@ class Route:
         self.edits.append(step._replace(change=change))
         return change.fits(step.x.shape) and affine.can_write(self.rw, change, self.dtype)
 
+    def _twins(self) -> list[Node]:
+        """Other uses of a layer's weights with the same step behind them. They will all share the new weights."""
+        layer = self.edits[0].node if len(self.edits) == 1 else None
+        if layer is None or layer.output.sole_reader is not self.start or len(layer.inputs) < 2:
+            return []
+        twins: list[Node] = []
+        for other in itertools.islice(layer.inputs[1].uses, _MAX_TWINS):
+            step = other.output.sole_reader if other.outputs else None
+            if step is not None and _are_twins(other, layer) and _are_twins(step, self.start):
+                twins += [other, step]
+        return twins
+
     def apply(self) -> bool:
         """Make the edits, if the file may grow by what they add. The start node counts as gone."""
         rw, added, old = self.rw, 0, list(self.start.inputs)
@@ -179,7 +193,8 @@ class Route:
                 added += sum(tensor.nbytes for tensor in edit.constants.values())
                 added += affine.stored_bytes(Affine(None, edit.leftover), self.dtype)
                 old += [edit.node.inputs[slot] for slot in edit.constants if slot < len(edit.node.inputs)]
-        if not rw.may_grow(self.start, added - freed_bytes(old, self.start, *(edit.node for edit in self.edits))):
+        readers = [self.start, *(edit.node for edit in self.edits)]
+        if not rw.may_grow(self.start, added - freed_bytes(old, *readers, *self._twins())):
             return False
         for edit in self.edits:
             rw.site = edit.node
@@ -206,6 +221,13 @@ def hides_negative_zero(first: Affine, later: Affine) -> bool:
     if first.shift is None or later.scale is None:
         return False
     return bool(np.any((first.shift == 0) & (later.scale < 0)))
+
+
+def _are_twins(a: Node, b: Node) -> bool:
+    """Whether two nodes change their constants alike. The strides of a convolution play no part in that."""
+    if type(a) is not type(b) or a.output.rank != b.output.rank or (a.attrs != b.attrs and not isinstance(a, Conv)):
+        return False
+    return [x if x.tensor else None for x in a.inputs] == [x if x.tensor else None for x in b.inputs]
 
 
 def _factors(node: Node, change: Affine) -> list[Value]:
