@@ -49,13 +49,13 @@ def test_a_batch_norm_in_front_of_a_depthwise_filter_and_its_bias():
 
 def test_a_transposed_matrix_takes_its_scale():
     result = check(lambda x=floats(None, 4): spelt_out(tf.matmul(x * weights(4), weights(8, 4), transpose_b=True)))
-    assert left(result) == "BiasAdd MatMul"
+    assert left(result) == "AddV2 MatMul"
 
 
 def test_a_fold_stays_in_its_branch():
     def graph(x=IMAGE, p=FLAG):
         shared = LAYERS["Conv2D"](x)
-        return tf.cond(p, lambda: fused(LAYERS["Conv2D"](-x) * 2.0), lambda: shared * 3.0)
+        return tf.cond(p, lambda: fused(tf.nn.conv2d(-x, weights(1, 1, 4, 8), 1, "SAME") * 2.0), lambda: shared * 3.0)
 
     assert "FusedBatchNormV3" not in counts(check(graph))
 

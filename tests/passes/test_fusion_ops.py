@@ -256,7 +256,8 @@ def test_two_products_and_nothing_more_stay():
 
 def test_sibling_integer_products_give_the_same_bits():
     body = "u, scale, point = DynamicQuantizeLinear(x)" + "".join(
-        f" {n}0 = MatMulInteger(u, w{i}, point, z{i})  {n}c = Cast <to = 1> ({n}0)  {n}s = Mul(scale, s{i})  {n}1 = Mul({n}c, {n}s)"
+        f" {n}0 = MatMulInteger(u, w{i}, point, z{i})  {n}c = Cast <to = 1> ({n}0)"
+        f"  {n}s = Mul(scale, s{i})  {n}1 = Mul({n}c, {n}s)"
         for i, n in enumerate("qkv")
     )
     constants = {}
@@ -293,13 +294,15 @@ def test_rotations_share_their_sign_and_pass_a_scale():
         {n}s = Concat <axis = -1> ({n}n, {n}a)  {n}1 = Mul({n}0, cos)  {n}2 = Mul(sin, {n}s)  {n} = Add({n}1, {n}2) """
         for n in "qk"
     )
-    text = f"g (float[N,T,3] x, float[T,4] cos, float[T,4] sin) => (float[N,T,4] y, float[N,T,4] k) {{ {body} y = Mul(q, s) }}"
+    text = f"""g (float[N,T,3] x, float[T,4] cos, float[T,4] sin) => (float[N,T,4] y, float[N,T,4] k) {{
+        {body} y = Mul(q, s) }}"""
     result = counts(check(parse(text, wq=weights(3, 4), wk=weights(3, 4, seed=1), s=0.3)))
     assert (result["Neg"], result["Mul"]) == (0, 5)
 
 
 def test_a_mean_for_a_convolution_is_a_global_pool():
-    text = "g (float[N,2,3,3] x) => (float[N,2,1,1] y) { m = ReduceMean <keepdims = 0> (x, axes)  u = Unsqueeze(m, axes)  y = Conv(u, w) }"
+    text = """g (float[N,2,3,3] x) => (float[N,2,1,1] y) {
+        m = ReduceMean <keepdims = 0> (x, axes)  u = Unsqueeze(m, axes)  y = Conv(u, w) }"""
     assert ops(check(parse(text, axes=[2, 3], w=weights(2, 2, 1, 1)))) == "Conv GlobalAveragePool"
 
 

@@ -46,7 +46,8 @@ def test_every_version_that_changes_a_signature_is_converted():
 def model(body, opset, rank=4):
     text = f"g (float[N,4,3,5] x) => (float[{','.join('?' * rank)}] y) {{ {body} }}"
     constants = {
-        "up": [1.0, 1.0, 1.7, 2.0], "down": [1.0, 1.0, 0.7, 0.6], "mixed": [1.0, 1.0, 0.7, 2.0], "none": np.zeros(0, np.float32),
+        "up": [1.0, 1.0, 1.7, 2.0], "down": [1.0, 1.0, 0.7, 0.6], "mixed": [1.0, 1.0, 0.7, 2.0],
+        "none": np.zeros(0, np.float32),
         "sizes": [1, 4, 6, 7], "v": weights(4) ** 2, "pair": weights(2), "at": np.ones((1, 1, 1, 1), np.int64),
         "cell": weights(1, 1, 1, 1), "boxes": [[0.0, 0.5, 3.0, 2.0]], "first": [0], "grid": weights(1, 2, 2, 2),
     }  # fmt: skip
