@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from graphfold.ir.graph import Node
@@ -14,6 +15,7 @@ from graphfold.ops.axes import AxisMap, Order, span
 from graphfold.ops.families import fused, linear, reducing, selecting
 from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.quantizing import Dequantize, Quantize
+from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.families.resizing import Resize
 from graphfold.ops.families.slicing import Slice
 from graphfold.passes.layout.sizes import Sizes
@@ -60,8 +62,8 @@ class Charges:
 
     def for_order(self, node: Node, axis_map: AxisMap, order: Order) -> int:
         """Never negative: a faster op does not pay for more Transposes."""
-        rate = next((rate for families, rate in _RATES if isinstance(node, families)), None)
-        if rate is None or (isinstance(node, Resize) and not node.interpolates):
+        rate = _rate_of(type(node))
+        if rate is None or _is_exempt(node):
             return 0
         delay = self._time(node, axis_map, rate, order) - self._time(node, axis_map, rate, span(axis_map.rank))
         return int(delay / self._transpose) if delay > _NOISE else 0
@@ -92,6 +94,20 @@ class Charges:
                 has = {label for label, size in zip(labels, self.sizes.shape(value), strict=True) if size > 1}
                 length = next((n for n in range(length) if (inward[n] in has) != (inward[0] in has)), length)
         return math.prod([size_of[label] for label in inward[:length]])
+
+
+@cache
+def _rate_of(kind: type[Node]) -> Rate | None:
+    return next((rate for families, rate in _RATES if issubclass(kind, families)), None)
+
+
+def _is_exempt(node: Node) -> bool:
+    if isinstance(node, Elementwise):
+        return all(not value.shape or value.shape == node.output.shape for value in node.inputs)
+    if isinstance(node, selecting.Pad):  # Next to a convolution or a pool, it becomes part of that.
+        reader = node.output.sole_reader
+        return isinstance(reader.output.sole_reader if isinstance(reader, Transpose) else reader, linear.Windowed)
+    return isinstance(node, Resize) and not node.interpolates
 
 
 def _worked(node: Node, axis_map: AxisMap) -> Collection[int]:

@@ -22,11 +22,11 @@ class Network:
         self._arcs.append([])
         return len(self._arcs) - 1
 
-    def connect(self, tail: int, head: int, capacity: int) -> None:
+    def connect(self, tail: int, head: int, capacity: int, *, back: int = 0) -> None:
         self._arcs[tail].append(len(self._head))
         self._arcs[head].append(len(self._head) + 1)
         self._head += head, tail
-        self._room += capacity, 0
+        self._room += capacity, back
 
     def sink_side(self) -> list[bool]:
         """For each vertex, whether it is with the sink in the minimum cut that leaves the sink the fewest."""

@@ -31,7 +31,7 @@ NOMINAL_TRIPS = 8
 class End:
     """Where a choice meets a net."""
 
-    __slots__ = ("choice", "layout", "net", "perm", "port")
+    __slots__ = ("_states", "choice", "layout", "net", "perm", "port")
 
     def __init__(self, net: Net, choice: Choice, port: int, perm: Layout) -> None:
         self.net = net
@@ -41,23 +41,27 @@ class End:
         """The layout that it has in the graph."""
         self.layout = perm
         """The layout that it has in the best solution so far."""
+        self._states: dict[Layout, Any] = {}
 
     def layout_in(self, state: object) -> Layout:
         return permute(self.perm, self.choice.layout(state, self.port))
 
     def state_for(self, layout: Layout) -> Any:
         """A state of the choice that gives this end the layout, or at least its order of elements. Or None."""
-        choice, wanted = self.choice, permute(inverse(self.perm), layout)
-        state = choice.propose(self.port, wanted)
-        if state is None and self.net.long is not None:
-            return choice.propose(self.port, with_unit_axes_in_place(wanted, choice.ports[self.port].value.shape or ()))
-        return state
+        if layout not in self._states:
+            choice, wanted = self.choice, permute(inverse(self.perm), layout)
+            state = choice.propose(self.port, wanted)
+            if state is None and self.net.long is not None:
+                shape = choice.ports[self.port].value.shape or ()
+                state = choice.propose(self.port, with_unit_axes_in_place(wanted, shape))
+            self._states[layout] = state
+        return self._states[layout]
 
 
 class Net:
     """A tensor with all its transposed copies. Layouts are relative to `root`, which no Transpose writes."""
 
-    __slots__ = ("ends", "long", "pins", "root", "size", "users", "weight")
+    __slots__ = ("ends", "layouts", "long", "pins", "root", "size", "users", "weight")
 
     def __init__(self, root: Value) -> None:
         self.root = root
@@ -69,6 +73,7 @@ class Net:
         """The nodes that need it as it is."""
         self.users: dict[Layout, int] = {}
         """How many ends and pins need each copy."""
+        self.layouts: dict[Layout, None] = {}
         self.size = 0
         self.weight = 0
 
@@ -89,10 +94,10 @@ class Net:
         self.size += change
         for copy in self.copies(layout):
             self.users[copy] = self.users.get(copy, 0) + change
-
-    @property
-    def layouts(self) -> list[Layout]:
-        return [copy for copy, users in self.users.items() if users and len(copy) == self.root.rank]
+        if self.users[layout]:
+            self.layouts[layout] = None
+        else:
+            del self.layouts[layout]
 
 
 def is_relabelling(node: Node) -> bool:

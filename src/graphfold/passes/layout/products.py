@@ -141,7 +141,8 @@ class Dense(Mover):
 
     def charge(self, choice: Choice, state: Order, charges: Charges) -> int:
         form, sizes = self._form(state), permute(charges.sizes.shape(self.node.output), state)
-        total = NODE if form != "same" and len(self.node.inputs) > 2 else 0
+        splits_off_bias = form != "same" and len(self.node.inputs) > 2
+        total = NODE + charges.sizes.nbytes(self.node.output) if splits_off_bias else 0
         place, weights = state.index(self.axis), self.node.inputs[1 - self.slot]
         if form != "right" and place < self.rank - 1 and math.prod(sizes[place + 1 :]) < _SHORT_ROW:
             total += 0 if weights.is_small_constant else math.prod(sizes[:place]) * charges.sizes.nbytes(weights)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from graphfold.ir.dims import Shape
@@ -24,6 +25,7 @@ class Group(NamedTuple):
     after: list[int]
 
 
+@lru_cache(maxsize=256)
 def groups(source: Shape, result: Shape) -> list[Group]:
     """The finest groups that are proved, in order."""
     before, after = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (source, result))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from graphfold.ir import dims
@@ -16,6 +17,7 @@ class Shuffle(NamedTuple):
     perm: Order = ()
 
     @classmethod
+    @lru_cache(maxsize=256)
     def of(cls, shape: Shape, perm: Order) -> Shuffle:
         long = [axis for axis, size in enumerate(shape) if size != 1]
         rank_of = {axis: rank for rank, axis in enumerate(long)}

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 
-from graphfold.ir.dims import Dim, Expr
+from graphfold.ir.dims import Dim, Expr, Shape
 from graphfold.ir.graph import Model, Value
 
 NOMINAL_BATCH = 1
@@ -32,9 +32,13 @@ class Sizes:
         self._batches = {value.shape[0] for value in model.graph.inputs if value.shape and len(value.shape) > 1}
         self._model = model
         self._atoms: list[int] = []
+        self._shapes: dict[Shape, tuple[int, ...]] = {}
 
     def shape(self, value: Value) -> tuple[int, ...]:
-        return tuple([size if isinstance(size, int) else max(self._evaluate(size), 1) for size in value.shape or ()])
+        shape = value.shape or ()
+        if shape not in self._shapes:
+            self._shapes[shape] = tuple([size and max(self._evaluate(size), 1) for size in shape])
+        return self._shapes[shape]
 
     def nbytes(self, value: Value) -> int:
         count = math.prod(self.shape(value))

@@ -7,7 +7,7 @@ combinations is a minimum cut. With two layouts in play, a solution that no move
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -18,9 +18,10 @@ from graphfold.passes.layout.mincut import SINK, SOURCE, Network
 from graphfold.passes.layout.problem import End, Net, Problem
 
 Move = dict[Choice, Any]
+Copy = tuple[Net, Layout]
 
-_MAX_VISITS = 3
-"""How many moves of a sweep may spread the same layout through a tensor, which keeps a sweep linear."""
+_NEARBY = 64
+"""How many ends a move reaches even through tensors that another move of the sweep has spread the same layout to."""
 _UNCUT = BARRED << 40
 
 
@@ -29,16 +30,27 @@ class Term(NamedTuple):
     choices: list[Choice]
 
 
+class Terms(NamedTuple):
+    """What selecting some of a move's choices is worth."""
+
+    gains: list[Term]
+    """Earned if all of the choices are selected."""
+    costs: list[Term]
+    """Due if any is."""
+    ties: list[Term]
+    """Due if some are and some are not."""
+
+
 def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
     """Set the choices' states, starting from these nets. Yields each move once it is made."""
     while True:
-        visits: Counter[tuple[Net, Layout]] = Counter()
         bounds, has_gained = Bounds(problem), False
+        visited: set[Copy] = set()
         for net in nets:
-            for layout in net.layouts:
-                if visits[net, layout] or len(net.layouts) == 1 or bounds.rule_out(net, layout):
+            for layout in list(net.layouts):
+                if len(net.layouts) == 1 or bounds.rule_out(net, layout):
                     continue
-                if move := _best_part(problem, _spread(problem, net, layout, visits)):
+                if move := _best_part(problem, _spread(problem, net, layout, visited)):
                     _apply(problem, move)
                     has_gained = True
                     yield move
@@ -47,20 +59,24 @@ def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
         nets = [net for net in problem.nets.values() if len(net.layouts) > 1]
 
 
-def _spread(problem: Problem, seed: Net, layout: Layout, visits: Counter[tuple[Net, Layout]]) -> Move:
+def _spread(problem: Problem, seed: Net, layout: Layout, visited: set[Copy]) -> Move:
     """A state for each choice that the layout can reach. An op that has it already is a border."""
     move: Move = {}
     entered: set[Net] = set()
     certain: deque[tuple[End, Layout]] = deque()
     guessed: deque[tuple[End, Layout]] = deque()
+    allowance = _NEARBY + len(seed.ends)
 
     def enter(net: Net, layout: Layout) -> None:
-        if net not in entered and visits[net, layout] < _MAX_VISITS:
-            entered.add(net)
-            visits[net, layout] += 1
-            for end in net.ends:
-                if end.layout != layout and end.choice not in move:
-                    (certain if end.choice.is_decided_by(end.port) else guessed).append((end, layout))
+        nonlocal allowance
+        if net in entered or ((net, layout) in visited and len(net.ends) > allowance):
+            return
+        allowance -= len(net.ends)
+        entered.add(net)
+        visited.add((net, layout))
+        for end in net.ends:
+            if end.layout != layout and end.choice not in move:
+                (certain if end.choice.is_decided_by(end.port) else guessed).append((end, layout))
 
     enter(seed, layout)
     while certain or guessed:
@@ -81,8 +97,17 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visits: Counter[tuple[N
 
 def _best_part(problem: Problem, move: Move) -> Move:
     """The part of a move that gains most, and nothing if there is no strict gain."""
-    leaving: defaultdict[tuple[Net, Layout], list[Choice]] = defaultdict(list)
-    joining: defaultdict[tuple[Net, Layout], list[Choice]] = defaultdict(list)
+    terms = _terms(problem, move)
+    if not terms.gains:
+        return {}
+    if not terms.costs:  # The layout has spread for free, so no cut is needed.
+        return move
+    return {choice: move[choice] for choice in best_selection(list(move), terms)}
+
+
+def _terms(problem: Problem, move: Move) -> Terms:
+    leaving: defaultdict[Copy, list[Choice]] = defaultdict(list)
+    joining: defaultdict[Copy, list[Choice]] = defaultdict(list)
     for choice, state in move.items():
         for end in problem.ends(choice):
             net = end.net
@@ -92,37 +117,45 @@ def _best_part(problem: Problem, move: Move) -> Move:
                     joining[net, new].append(choice)
 
     # A copy is saved if all its users leave it, and paid for if anyone joins it and nobody is sure to stay.
-    gains = [Term(net.price(copy), left) for (net, copy), left in leaving.items() if len(left) == net.users[copy]]
-    costs, is_free = [], True
+    saved = {key: left for key, left in leaving.items() if len(left) == key[0].users[key[1]]}
+    only_copy = {(net, len(copy)): copy for (net, copy), left in saved.items() if len(left) == net.size}
+    terms = Terms([], [], [])
     for (net, copy), joined in joining.items():
-        if net.users.get(copy, 0) == len(leaving.get((net, copy), ())):
-            costs.append(Term(net.price(copy), joined))
-            is_free &= len(joined) == net.size
-    if not any(len(left) == net.users[copy] and len(left) < net.size for (net, copy), left in leaving.items()):
-        return {}  # No tensor could do with fewer copies.
+        if len(joined) == net.size and (net, len(copy)) in only_copy:
+            del saved[net, only_copy[net, len(copy)]]
+            terms.ties.append(Term(net.price(copy), joined))
+        elif net.users.get(copy, 0) == len(leaving.get((net, copy), ())):
+            terms.costs.append(Term(net.price(copy), joined))
+    terms.gains.extend(Term(net.price(copy), left) for (net, copy), left in saved.items())
     for choice, state in move.items():
         if change := problem.extra_charge(choice, state):
-            (costs if change > 0 else gains).append(Term(abs(change), [choice]))
-            is_free = False
-    if is_free:  # Every tensor is then as cheap as it can be, so no cut is needed.
-        return move if sum(term.amount for term in gains) > sum(term.amount for term in costs) else {}
-    return {choice: move[choice] for choice in best_selection(list(move), gains, costs)}
+            (terms.costs if change > 0 else terms.gains).append(Term(abs(change), [choice]))
+    return terms
 
 
-def best_selection(choices: list[Choice], gains: list[Term], costs: list[Term]) -> list[Choice]:
-    """The smallest most profitable selection. A gain needs all of its choices, and a cost is due for any."""
+def best_selection(choices: list[Choice], terms: Terms) -> list[Choice]:
+    """The smallest of the most profitable selections, which is the sink's side of a minimum cut."""
     network = Network()
     vertex = {choice: network.vertex() for choice in choices}
-    for amount, needed in gains:
-        gain = network.vertex() if len(needed) > 1 else vertex[needed[0]]
-        network.connect(gain, SINK, amount)
-        for choice in needed if len(needed) > 1 else ():
-            network.connect(vertex[choice], gain, _UNCUT)
-    for amount, liable in costs:
-        cost = network.vertex() if len(liable) > 1 else vertex[liable[0]]
-        network.connect(SOURCE, cost, amount)
-        for choice in liable if len(liable) > 1 else ():
-            network.connect(cost, vertex[choice], _UNCUT)
+
+    def joint(members: list[Choice], *, is_all: bool) -> int:
+        """A vertex that is selected only if all of these are, or else whenever any is."""
+        if len(members) == 1:
+            return vertex[members[0]]
+        new = network.vertex()
+        for member in members:
+            network.connect(*((vertex[member], new) if is_all else (new, vertex[member])), _UNCUT)
+        return new
+
+    for amount, members in terms.gains:
+        network.connect(joint(members, is_all=True), SINK, amount)
+    for amount, members in terms.costs:
+        network.connect(SOURCE, joint(members, is_all=False), amount)
+    for amount, members in terms.ties:
+        if len(members) == 2:
+            network.connect(vertex[members[0]], vertex[members[1]], amount, back=amount)
+        elif len(members) > 2:
+            network.connect(joint(members, is_all=True), joint(members, is_all=False), amount)
     is_selected = network.sink_side()
     return [choice for choice in choices if is_selected[vertex[choice]]]
 
