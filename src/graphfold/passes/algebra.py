@@ -48,7 +48,7 @@ def negated_comparison(node: ew.Not, rw: Rewriter) -> Replacement:
 
 
 @rule(ew.Where)
-def negated_condition(node: ew.Where, rw: Rewriter) -> Replacement:
+def where_not(node: ew.Where, rw: Rewriter) -> Replacement:
     """Where(Not(c), a, b) = Where(c, b, a)."""
     condition, chosen, other = node.data
     if not isinstance(negation := condition.producer, ew.Not) or not _keeps_zero_signs(chosen, other):
@@ -148,4 +148,4 @@ def _is_own_negation(part: Value) -> bool:
     return isinstance(part.producer, ew.Neg) and len(part.uses) == 1
 
 
-RULES = [repeated_op, same_operands, negated_comparison, negated_condition, nested_where, cast_of_flag, negated_part]
+RULES = [repeated_op, same_operands, negated_comparison, where_not, nested_where, cast_of_flag, negated_part]

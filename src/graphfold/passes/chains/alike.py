@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from graphfold.ir import dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Node
+from graphfold.ops.axes import keeps_elements
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.elementwise import Identity, Unary
 from graphfold.ops.families.linear import Convolution, Spatial
@@ -44,6 +45,8 @@ def concat_of_alike(node: Concat, rw: Rewriter) -> Replacement:
             return None
         return rw.with_data(first, *(rw.with_data(node, *column) for column in columns))
     if isinstance(first, Transpose):
+        if first.perm is None or any(keeps_elements(first.perm, op.x.shape) for op in ops):
+            return None  # It is free on such a part, and a copy on the whole.
         return (
             (first.perm and rw.with_data(first, rw.with_data(node, *(op.x for op in ops), axis=first.perm[axis]))) or None
         )
