@@ -26,6 +26,15 @@ def wait(rw):
 """
 """Holds a run until its standard input is written to or closed."""
 
+WRONG_RULE = """
+from graphfold.extend import rule
+from graphfold.ops.families.elementwise import Relu
+
+@rule(Relu)
+def drop_relu(node, rw):
+    return node.x
+"""
+
 
 @pytest.fixture
 def target(tmp_path):
@@ -185,3 +194,36 @@ def test_long_work_shows_progress_and_can_be_interrupted(ending, tmp_path, targe
     assert b"Traceback" not in last_words
     for descriptor in terminal, reader, writer:
         os.close(descriptor)
+
+
+def test_verify_has_three_outcomes(tmp_path):
+    def model(name, node):
+        return saved(parse(f"g (float[3] x) => (float[3] y) {{ y = {node} }}"), tmp_path / f"{name}.onnx")
+
+    a, b, odd = model("a", "Sin(x)"), model("b", "Cos(x)"), model("odd", "Unknown(x)")
+    assert [call("verify", *pair).status for pair in ((a, a), (a, b), (odd, a))] == [0, 1, 2]
+    assert "output 'y'" in call("verify", a, b).err
+    assert call("verify", a, b, "--atol", "2").status == 0
+    assert graphfold.verify(onnx.load(a), b).outcome == "different"
+
+
+def test_verification_follows_a_changed_interface(tmp_path, target):
+    text = "g (float[n, 2, 4, 3] x, float k) => (float[n, 2, 4, 3] y) { y = Mul(x, k) }"
+    source = saved(parse(text), tmp_path / "in.onnx")
+    options = ["--bind", "k=2", "--input-shape", "x=5,2,4,3", "--input-layout", "x=NHWC:NCHW"]
+    options += ["--output-layout", "NHWC:NCHW"]
+    assert "Verified" in call("optimize", source, target, "--verify", *options).out
+    assert call("verify", source, target, *options).status == 0
+    assert graphfold.inspect(target).outputs == [("y", "float32", [5, 3, 2, 4])]
+
+
+def test_a_wrong_result_is_traced_to_its_rule_and_not_written(tmp_path, target):
+    (tmp_path / "wrong.py").write_text(WRONG_RULE)
+    arguments = ["--verify", "--extensions", tmp_path / "wrong.py", "--report", tmp_path / "report.json"]
+    status, _, err = call("optimize", EXAMPLE, target, *arguments)
+    assert (status, target.exists(), (tmp_path / "report.json").exists()) == (1, False, True)
+    assert "--skip drop-relu" in err
+    assert call("optimize", EXAMPLE, target, *arguments, "--skip", "drop-relu").status == 0
+    with pytest.raises(graphfold.VerificationError) as raised:
+        graphfold.optimize(parse(EXAMPLE.read_text()), verify=True, extensions=tmp_path / "wrong.py")
+    assert raised.value.is_different

@@ -1,66 +1,158 @@
-"""Options that would simplify a model further. Each hint promises only what the optimized graph proves."""
+"""Options that would simplify a model further. Each hint promises only what the optimized graph shows."""
 
 from __future__ import annotations
 
+import re
 import shlex
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from graphfold.ir import dims
+from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim, Expr
-from graphfold.ir.graph import Input
+from graphfold.ir.graph import Constant, Graph, Input, Node, Value
+from graphfold.ops import axes
+from graphfold.ops.families.control import Conditional
 from graphfold.ops.families.generating import Measure
-from graphfold.report.text import counted
+from graphfold.ops.families.reshaping import Transpose
+from graphfold.ops.op import Op
+from graphfold.options import flag
+from graphfold.passes.fusion.hints import opset_hint
+from graphfold.passes.layout.audit import layout_hints
+from graphfold.report.text import counted, size
 
 if TYPE_CHECKING:
     from graphfold.report.account import Report
 
+_MOST_STEPS = 16
+"""How far a search goes. Every run pays for its hints, so they must cost next to nothing."""
+_LEAST_BYTES = 1024
+_LAYOUT_NAMES = {(0, 3, 1, 2): "NHWC:NCHW", (0, 2, 3, 1): "NCHW:NHWC"}
+
 
 class Hint(NamedTuple):
     option: str
-    """What to add to the command."""
+    """What to add to the command, with <angle brackets> around what the user must choose; or what to install."""
     effect: str
 
 
 def find(report: Report) -> list[Hint]:
-    inputs = [node for node in report.context.model.graph.nodes if isinstance(node, Input)]
-    return [*_defaults(inputs), *_shapes(report, inputs)]
+    finders = _flags, _defaults, _shapes, _layouts, _opset, _runtime
+    return [hint for finder in finders for hint in finder(report)]
 
 
-def _defaults(inputs: list[Input]) -> Iterator[Hint]:
-    if count := sum(node.default is not None for node in inputs):
-        yield Hint("--freeze-defaults", f"makes {counted(count, 'input')} with a default value constant")
+def _flags(report: Report) -> Iterator[Hint]:
+    """Whichever way a conditional is decided, it goes with one branch, which is at least its smallest."""
+    savings = Counter[Value]()
+    for node in report.context.model.graph.nodes:
+        if isinstance(node, Conditional) and not node.keep and (source := _sole_input(node.condition)) is not None:
+            savings[source] += 1 + min(map(_op_count, node.bodies), default=0)
+    for value, nodes in savings.most_common(3):
+        option = _option("bind", value.name, "false" if value.dtype is dtypes.BOOL else "<value>")
+        yield Hint(option, f"decides a conditional, which removes at least {counted(nodes, 'node')}")
 
 
-def _shapes(report: Report, inputs: list[Input]) -> Iterator[Hint]:
-    """Counts the nodes that ask for sizes which follow from the inputs' sizes alone."""
-    owners = {size: node for node in inputs for size in node.output.shape or () if isinstance(size, Expr)}
-    count, needed = 0, set[Dim]()
-    for node in report.remaining if owners else ():
-        if isinstance(node, Measure) and node.output.entries is not None and not node.keep:
-            symbols = _symbols(node.output.entries)
-            if symbols and symbols <= owners.keys():
+def _sole_input(condition: Value) -> Value | None:
+    """The one scalar input from which, with constants, the condition is computed."""
+    pending, inputs = [condition], set()
+    for value in pending:
+        node = value.producer
+        if isinstance(node, Input):
+            inputs.add(value)
+        elif value.tensor is None:
+            if not node.pure or node.bodies or len(pending) > _MOST_STEPS:
+                return None
+            pending += [operand for operand in node.inputs if operand.producer.alive]
+    return inputs.pop() if len(inputs) == 1 and all(value.size == 1 for value in inputs) else None
+
+
+def _op_count(graph: Graph) -> int:
+    return sum(not isinstance(node, Constant | Input) for node in graph.walk())
+
+
+def _defaults(report: Report) -> Iterator[Hint]:
+    if count := sum(node.default is not None and node.is_used for node in _inputs(report)):
+        yield Hint("--freeze-defaults", f"turns {counted(count, 'input')} with a default value into constants")
+
+
+def _shapes(report: Report) -> Iterator[Hint]:
+    if not any(isinstance(node, Measure) for node in report.remaining):
+        return
+    deciders, count, needed = _deciders(report), 0, set[Node]()
+    for node in report.remaining:
+        if isinstance(node, Op) and node.outputs and (entries := node.output.entries) and node.forwarded(0) is None:
+            atoms = [atom for entry in entries for atom in dims.atoms(entry)]
+            if atoms and node.pure and node.foldable and all(atom in deciders for atom in atoms):
                 count += 1
-                needed |= symbols
+                needed.update(*(deciders[atom] for atom in atoms))
     if count:
-        wishes = [
-            shlex.quote(f"{node.output.name}={','.join(map(_spelt, node.output.shape or ()))}")
-            for node in inputs
-            if needed.intersection(node.output.shape or ())
-        ]
-        option = " ".join(f"--input-shape {wish}" for wish in wishes)
-        yield Hint(option, f"with a number for each <dim>, removes {counted(count, 'node')} that read a shape")
+        options = [_shape_option(node.output, report) for node in _inputs(report) if node in needed]
+        yield Hint(" ".join(options), f"with numbers filled in, folds {counted(count, 'node')} of shape arithmetic")
 
 
-def _symbols(sizes: tuple[Dim, ...]) -> set[Dim]:
-    pending = [atom for size in sizes for atom in dims.atoms(size)]
-    seen = set(pending)
-    for atom in pending:
-        inner = {part for argument in atom.args for part in dims.atoms(argument)} - seen
-        seen |= inner
-        pending += inner
-    return {atom for atom in seen if not atom.args}
+def _deciders(report: Report) -> dict[Dim, set[Node]]:
+    """For each atom that follows from the shapes of inputs alone, those inputs."""
+    found = defaultdict[Dim, set[Node]](set)
+    for node in _inputs(report):
+        for dim in node.output.shape or ():
+            found[dim].add(node)
+    for atom in report.context.model.space.atoms:  # An atom comes after its arguments.
+        parts = [part for argument in atom.args for part in dims.atoms(argument)]
+        if parts and all(part in found for part in parts):
+            found[atom].update(*(found[part] for part in parts))
+    return dict(found)
 
 
-def _spelt(size: Dim) -> str:
-    return str(size) if isinstance(size, int) else f"<{size.label if size.label.isidentifier() else 'dim'}>"
+def _shape_option(value: Value, report: Report) -> str:
+    def spelt(dim: Dim) -> str:
+        return f"<{dim.label if dim.label.isidentifier() else 'size'}>" if isinstance(dim, Expr) else str(dim)
+
+    shape = value.shape or ()
+    if (perm := report.options.input_layout.get(value.name or "")) is not None:
+        shape = axes.permute(shape, axes.inverse(perm))  # The option speaks of the original's axes.
+    return _option("input_shape", value.name, ",".join(map(spelt, shape)))
+
+
+def _layouts(report: Report) -> Iterator[Hint]:
+    graph = report.context.model.graph
+    if report.after.transposed_bytes < _LEAST_BYTES or not any(map(_is_near_transpose, graph.inputs + graph.outputs)):
+        return
+    for keyword, name, perm, saved in layout_hints(report.context.model, report.context.dialect):
+        if saved >= _LEAST_BYTES and name not in getattr(report.options, keyword):
+            option = _option(keyword, name, _LAYOUT_NAMES.get(tuple(perm)) or ",".join(map(str, perm)))
+            yield Hint(option, f"changes that tensor's layout, and transposes {size(saved)} less in each inference")
+
+
+def _is_near_transpose(port: Value) -> bool:
+    """A cheap sign that the solver is worth asking: a few ops that pass axes on lead from here to a Transpose."""
+    found = [port] if (port.rank or 0) > 2 else []
+    for value in found:
+        for node in (value.producer, *islice(value.uses, _MOST_STEPS)):
+            if isinstance(node, Transpose):
+                return True
+            if len(found) < _MOST_STEPS and isinstance(node, Op) and node.axis_map() is not None:
+                around = (*node.inputs[:_MOST_STEPS], *node.outputs[:_MOST_STEPS])
+                found += [new for new in around if new.rank == port.rank and new.tensor is None and new not in found]
+    return False
+
+
+def _opset(report: Report) -> Iterator[Hint]:
+    if (hint := opset_hint(report.context)) is not None:
+        yield Hint(f"--opset {hint.version}", f"allows fused ops that save about {counted(hint.nodes, 'node')}")
+
+
+def _runtime(report: Report) -> Iterator[Hint]:
+    """A node that waits for a runtime names the extra in its reason."""
+    extras = Counter(match[0] for item in report.declined if (match := re.search(r"graphfold\[\w+]", item.reason)))
+    for extra, count in extras.items():
+        yield Hint(f"pip install '{extra}'", f"lets the runtime fold {counted(count, 'node')} that graphfold can't")
+
+
+def _inputs(report: Report) -> list[Input]:
+    return [node for node in report.context.model.graph.nodes if isinstance(node, Input)]
+
+
+def _option(keyword: str, name: str | None, setting: str) -> str:
+    text = f"{name}={setting}"
+    return f"{flag(keyword)}={shlex.quote(text)}" if text[0] == "-" else f"{flag(keyword)} {shlex.quote(text)}"

@@ -1,0 +1,100 @@
+import json
+from collections import Counter
+
+import onnx
+import pytest
+
+import graphfold
+from graphfold.report import lineage, text
+from support.command import EXAMPLE, ROOT
+from support.onnx import counts, parse, weights
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("record")
+    graphfold.optimize_file(EXAMPLE, folder / "out.onnx", report=folder / "report.json", verify=True)
+    return folder
+
+
+@pytest.fixture
+def record(folder):
+    return json.loads((folder / "report.json").read_text())
+
+
+def origins(record, name):
+    (node,) = [node for node in record["nodes"] if node["name"] == name and node["fate"] == "new"]
+    return {record["nodes"][origin]["name"] for origin in node["origins"]}
+
+
+def test_the_figures_are_those_of_the_files(record, folder):
+    assert record["before"]["ops"] == counts(parse(EXAMPLE.read_text()))
+    assert record["after"]["ops"] == counts(onnx.load(folder / "out.onnx"))
+    assert record["after"]["file_bytes"] == (folder / "out.onnx").stat().st_size
+    assert record["before"]["transposed_bytes"] == 4 * (4 * 4 * 32 * 32 + 8 + 12)
+    assert record["outputs"] == [{"name": "scores", "dtype": "float32", "shape": ["batch", 3]}]
+    assert record["verification"]["outcome"] == "same"
+
+
+def test_replaying_the_changes_leads_from_the_original_to_the_result(record):
+    def having(*fates):
+        return {index for index, node in enumerate(record["nodes"]) if node["fate"] in fates}
+
+    alive = having("kept", "removed")
+    for change in record["changes"]:
+        assert alive >= set(change["removed"])
+        alive = alive - set(change["removed"]) | set(change["added"])
+    assert alive == having("kept", "new")
+    assert {rule["name"]: rule["changes"] for rule in record["rules"]} == Counter(c["rule"] for c in record["changes"])
+
+
+def test_a_new_node_names_the_originals_behind_it(record):
+    assert {"conv1", "norm1"} <= origins(record, "norm1")
+    assert {"product", "logits"} <= origins(record, "logits")
+    assert "norm1" not in origins(record, "logits")
+
+
+def test_each_node_of_a_moved_region_has_its_own_origin():
+    chain = " ".join(f"r{i + 1} = Sin(r{i})" for i in range(20))
+    text = f"g (float[2, 3] x) => (float[2, 3] y) {{ r0 = Transpose(x) {chain} y = Transpose(r20) }}"
+    record = graphfold.inspect(parse(text)).to_dict()
+    names = [{record["nodes"][i]["name"] for i in node["origins"]} for node in record["nodes"] if node["fate"] == "new"]
+    assert sorted(len(found - {"r0", "y"}) for found in names) == [1] * 20
+
+
+def test_origins_are_limited():
+    chain = " ".join(f"r{i + 1} = Sin(r{i})" for i in range(200))
+    record = graphfold.inspect(parse(f"g () => (float r200) {{ {chain} }}", r0=1.0)).to_dict()
+    assert len(origins(record, "r200")) == lineage.MOST_ORIGINS
+
+
+def test_what_stays_is_explained():
+    text = """g (float[1, 2, 2, 3] x) => (float[1, 3, 2, 2] y, int64[9999] big) {
+        t = Transpose <perm = [0, 3, 1, 2]> (x) y = Conv(t, w) big = Range(a, b, c)
+    }"""
+    record = graphfold.inspect(parse(text, w=weights(3, 3, 1, 1), a=0, b=9999, c=1)).to_dict()
+    (transpose,), declined = record["transposes"], record["declined"][0]
+    assert (record["nodes"][transpose["node"]]["name"], transpose["bytes"]) == ("t", 48)
+    assert "input 'x'" in transpose["reason"]
+    assert record["nodes"][declined["node"]]["name"] == "big"
+    assert "would grow" in declined["reason"]
+
+
+def test_every_field_is_documented(record):
+    manual = (ROOT / "docs" / "reports.md").read_text()
+    parts = [record, record["before"], record["verification"], *record["nodes"], *record["changes"], *record["rules"]]
+    assert {field for part in parts for field in part if f"`{field}`" not in manual} == set()
+
+
+@pytest.mark.parametrize(
+    ("nbytes", "shown"), [(0, "0 B"), (999, "999 B"), (999_600, "1 MB"), (2_345_000_000, "2.35 GB")]
+)
+def test_sizes(nbytes, shown):
+    assert text.size(nbytes) == shown
+
+
+@pytest.mark.parametrize(
+    ("after", "shown"), [(10**5, ""), (99_700, "-0.3%"), (1, "-99.9%"), (0, "-100%"), (150_000, "+50%")]
+)
+def test_a_change_is_never_rounded_to_all_or_nothing(after, shown):
+    assert text.percent_change(10**5, after) == shown
