@@ -1,3 +1,4 @@
+# ruff: noqa: B008
 import numpy as np
 import pytest
 

@@ -140,7 +140,7 @@ def test_a_layer_norm_is_found_however_it_is_spelt(body):
     [
         ("N,3,8", (1, 2), (3, 8), "LayerNormalization"),
         ("N,8,H,W", (2, 3), (8, 1, 1), "InstanceNormalization"),
-        ("N,8,H,W", (1,), (8, 1, 1), "LayerNormalization Transpose Transpose"),
+        ("N,8,H,W", (1,), (8, 1, 1), "Add BatchNormalization Div Pow ReduceMean ReduceMean Sqrt Sub"),
         ("3,8", (1,), (3, 1), "Add LayerNormalization Mul"),
     ],
 )
@@ -153,6 +153,13 @@ def test_before_opset_17_a_layer_norm_is_an_instance_norm(shape):
     sizes = [{}, {"N": 0}, {"T": 0}, {"T": 1}]
     result = counts(check(normalization(f"{TORCH} {AFFINE}", 13, shape), sizes=sizes))
     assert (result["InstanceNormalization"], result["ReduceMean"]) == (1, 0)
+
+
+def test_a_layer_norm_on_another_axis_adds_no_transpose():
+    body = f"{CENTRE}  p = Mul(d, d)  v = ReduceMean(p, axes)  {KERAS_END}"
+    assert counts(check(normalization(body, 18, "N,8,T", (1,), (8, 1)))).total() == 9
+    body = body.replace("y = ", "z = ") + "  y = Transpose <perm = [0,2,1]> (z)"
+    assert ops(check(normalization(body, 18, "N,8,8", (1,), (8, 1)))) == "LayerNormalization Transpose"
 
 
 def test_rms_norm():

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphfold.ir import dims
 from graphfold.ir.graph import Value
+from graphfold.ops.axes import keeps_elements
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.elementwise import Add, Div, Mul, Sub, Unary
 from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
@@ -64,6 +65,8 @@ def plan_for(parts: Sequence[Value], axis: int, rw: Rewriter) -> Plan | None:
     if any(other.inputs[1:] != first.inputs[1:] or rw.dialect.signature(other) != signature for other in readers):
         return None
     if isinstance(first, Transpose) and first.perm is not None:
+        if any(keeps_elements(first.perm, part.shape) for part in parts):
+            return None  # It is free on that part, and would be a copy on the whole.
         return Plan(lambda whole: rw.with_data(first, whole), first.perm.index(axis))
     is_pointwise = isinstance(first, Unary | Cast) and all(value.tensor is not None for value in first.inputs[1:])
     return Plan(lambda whole: rw.with_data(first, whole), axis) if is_pointwise else None
