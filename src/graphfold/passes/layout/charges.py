@@ -45,7 +45,7 @@ _RATES: list[tuple[tuple[type[Node], ...], Rate]] = [
     ((reducing.Softmax, fused.LogSoftmax), Rate(innermost=0.5, elsewhere=3.5)),
     (
         (reducing.ReduceSum, reducing.ReduceMean, reducing.ReduceMin, reducing.ReduceMax, linear.GlobalAveragePool),
-        Rate(innermost=0.05, elsewhere=0.24),
+        Rate(innermost=0.05, elsewhere=0.1),  # Between 0.25 for a batch of one, and 0.05 for a larger one.
     ),
     ((selecting.Concat, selecting.Split, Slice), Rate(per_copy=4)),
     ((selecting.Pad,), Rate(per_copy=10)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import Labels, Order, is_identity, permute, span
@@ -45,9 +45,9 @@ class Choice:
     def layout(self, state: Any, port: int) -> Layout:
         return arrange(self.ports[port].labels, state)
 
-    def is_decided_by(self, port: int) -> bool:
-        """Whether the layout of this port leaves nothing to guess."""
-        return len(self.ports[port].labels) == self.rank
+    def doubt(self, port: int) -> int:
+        """From 0 to 2, how much a layout of this port leaves to guess. A move takes the surest ways first."""
+        return int(len(self.ports[port].labels) < self.rank) + self.mover.is_last_resort
 
     def propose(self, port: int, layout: Layout) -> Any:
         """A state that gives the port this layout, or None."""
@@ -59,6 +59,9 @@ class Choice:
 
 class Mover:
     """How one node is rebuilt for the states of its choices."""
+
+    is_last_resort: ClassVar[bool] = False
+    """Moving it drags along tensors that have little to do with each other."""
 
     def __init__(self, node: Node) -> None:
         self.node = node

@@ -95,6 +95,7 @@ class Batched(Mover):
     """Its batch axes come in any order, and (a @ b)' = b' @ a'."""
 
     node: MatMul
+    is_last_resort = True
 
     def __init__(self, node: MatMul, rank: int) -> None:
         super().__init__(node)

@@ -110,8 +110,8 @@ class _GroupOrder(Choice):
     def layout(self, state: tuple[Layout, Layout], port: int) -> Layout:
         return state[port]
 
-    def is_decided_by(self, port: int) -> bool:
-        return 1 not in self.mover.shapes[1 - port]
+    def doubt(self, port: int) -> int:
+        return int(1 in self.mover.shapes[1 - port])
 
     def propose(self, port: int, layout: Layout) -> tuple[Layout, Layout] | None:
         shapes = self.mover.shapes

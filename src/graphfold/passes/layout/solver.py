@@ -62,9 +62,8 @@ def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
 def _spread(problem: Problem, seed: Net, layout: Layout, visited: set[Copy]) -> Move:
     """A state for each choice that the layout can reach. An op that has it already is a border."""
     move: Move = {}
-    entered: set[Net] = set()
-    certain: deque[tuple[End, Layout]] = deque()
-    guessed: deque[tuple[End, Layout]] = deque()
+    entered: dict[Net, Layout] = {}
+    by_doubt: list[deque[tuple[End, Layout]]] = [deque(), deque(), deque()]
     allowance = _NEARBY + len(seed.ends)
 
     def enter(net: Net, layout: Layout) -> None:
@@ -72,15 +71,15 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visited: set[Copy]) -> 
         if net in entered or ((net, layout) in visited and len(net.ends) > allowance):
             return
         allowance -= len(net.ends)
-        entered.add(net)
+        entered[net] = layout
         visited.add((net, layout))
         for end in net.ends:
             if end.layout != layout and end.choice not in move:
-                (certain if end.choice.is_decided_by(end.port) else guessed).append((end, layout))
+                by_doubt[end.choice.doubt(end.port)].append((end, layout))
 
     enter(seed, layout)
-    while certain or guessed:
-        end, layout = (certain or guessed).popleft()
+    while pending := by_doubt[0] or by_doubt[1] or by_doubt[2]:
+        end, layout = pending.popleft()
         choice = end.choice
         if choice in move or (state := end.state_for(layout)) in (None, choice.state):
             continue
@@ -88,10 +87,12 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visited: set[Copy]) -> 
         extra = problem.extra_charge(choice, state)
         if extra > 0 and extra >= sum(other.net.weight + NODE for other in ends):
             continue  # Transposes all around it would cost less.
+        changed = [(other, wanted) for other in ends if (wanted := other.layout_in(state)) != other.layout]
+        if any(entered.get(other.net) == other.layout for other, _ in changed):
+            continue  # By another way round, it would give up the very layout that is spreading.
         move[choice] = state
-        for other in ends:
-            if other is not end and (wanted := other.layout_in(state)) != other.layout:
-                enter(other.net, wanted)
+        for other, wanted in changed:
+            enter(other.net, wanted)
     return move
 
 
