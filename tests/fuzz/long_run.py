@@ -1,8 +1,7 @@
-"""The long run: `python -m fuzz.long_run`, from the `tests` folder. It goes on after a fault, and exits with 1 if it met any."""
+"""The long run: `python -m fuzz.long_run`, in `tests`. It goes on after a fault, and exits with 1 if it met any."""
 
 import argparse
 import re
-import signal
 import sys
 import time
 import traceback
@@ -17,18 +16,11 @@ from fuzz.recipes import Recipe, drawn, shrunk
 from graphfold import passes
 
 BATCH = 250
-SECONDS_PER_GRAPH = 60
 SAVED_PER_FAULT = 2
-
-
-def on_alarm(*_):
-    raise TimeoutError("it does not end")
 
 
 def examine(recipe):
     """The rules that fire, a Fault, or why the graph itself does not run."""
-    signal.signal(signal.SIGALRM, on_alarm)
-    signal.alarm(SECONDS_PER_GRAPH)
     try:
         subject = Subject(recipe.sketch())
         return subject.check() if subject.runs else subject.refusal
@@ -37,8 +29,6 @@ def examine(recipe):
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         return f"the generator fails at {Path(place.filename).name}:{place.lineno} with {error!r:.60}"
-    finally:
-        signal.alarm(0)
 
 
 def runs_as_it_is(recipe):
@@ -47,10 +37,12 @@ def runs_as_it_is(recipe):
 
 def describe(recipe, fault):
     """The shrunk graph as text that graphfold reads, with the fault and the result in comments."""
-    recipe, subject, fault = shrunk(recipe, fault)
+    recipe, subject, fault = (
+        (recipe, Subject(recipe.sketch()), fault) if fault.kind == "hang" else shrunk(recipe, fault)
+    )
     sketch = subject.sketch
     notes = f"{fault}\nrecipe: {recipe}\noutputs: {','.join(subject.names)}"
-    after = "" if fault.kind == "crash" else f"became:\n{sketch.text(subject.optimized()[1])}"
+    after = "" if fault.kind in ("crash", "hang") else f"became:\n{sketch.text(subject.optimized()[1])}"
     above, below = ("".join(f"# {line}\n" for line in text.splitlines()) for text in (notes, after))
     return f"{fault.kind}-{fault.rule}-{recipe.start}{sketch.suffix}", f"{above}{sketch.text(subject.message)}\n{below}"
 

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import signal
 import traceback
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from graphfold.runtimes.inputs import inputs_of
 from graphfold.runtimes.sessions import RunError
 from graphfold.runtimes.verification import first_wrong
 
+_CPU_SECONDS = 5
 _FUNCTIONS = {
     "floordiv": operator.floordiv,
     "product": operator.mul,
@@ -110,7 +112,8 @@ class Subject:
 
     def _is_wrong_after(self, count):
         with _crashes_as_faults():
-            return self._judge(*self.optimized(count)) is not None
+            stopped = self.optimized(count)
+        return self._judge(*stopped) is not None
 
     def _judge(self, document, result):
         sketch = self.sketch
@@ -133,12 +136,21 @@ class Subject:
 
 @contextmanager
 def _crashes_as_faults():
+    def interrupt(_, frame):
+        raise Fault("hang", "".join(traceback.format_stack(frame, limit=12)))
+
+    signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _CPU_SECONDS)
     try:
         yield
+    except Fault:
+        raise
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         place = next(frame for frame in reversed(frames) if "graphfold" in frame.filename or frame is frames[0])
         raise Fault("crash", "".join(traceback.format_exception(error, limit=-4)), place.name) from error
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def _complaint(sketch, message):

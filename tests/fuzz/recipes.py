@@ -72,7 +72,7 @@ def fault_of(subject):
 
 
 def shrunk(recipe, fault):
-    """The fewest steps that still show this fault, then the fewest outputs, then inputs in place of what they can be."""
+    """The fewest steps that still show this fault, then the fewest outputs, then new inputs for inner values."""
     subject = Subject(recipe.sketch())
 
     def shows(candidate):

@@ -23,10 +23,7 @@ def like(g, x):
 
 def predicate(g):
     way = g.dice.randrange(5)
-    if way == 0:
-        test = g.constant(g.chance(0.5))
-    else:
-        test = some_test(g) if way == 1 else g.pick(dtype=BOOL, rank=0)
+    test = g.pick(dtype=BOOL, rank=0) if way > 1 else some_test(g) if way else g.constant(g.chance(0.5))
     return g.op("Not", test) if g.chance(0.2) else test
 
 

@@ -1,5 +1,7 @@
 """Ops that move elements about."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from fuzz.motifs import arithmetic
@@ -147,7 +149,7 @@ def split(g):
     if way == 0 and total <= 4:
         parts = [g.unsqueeze(g.gather(x, index, axis), axis) for index in range(total)]
     elif way == 1:
-        parts = [g.slice(x, (axis, start, stop, 1)) for start, stop in zip(edges, edges[1:], strict=False)]
+        parts = [g.slice(x, (axis, start, stop, 1)) for start, stop in pairwise(edges)]
     else:
         parts = pieces(g, x, axis, np.diff(edges).tolist())
     if x.dtype == F32 and g.chance(0.3):
