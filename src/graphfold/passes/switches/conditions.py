@@ -95,6 +95,11 @@ class Conditions:
             tokens = tokens | more if tokens and more else tokens or more  # Sharing the integer saves memory.
         return tokens
 
+    def brought_by(self, value: Value) -> Tokens:
+        """The tokens that start at this value, so that nothing upstream can make up for it."""
+        facts = self.facts(value.producer)
+        return facts.own & ~facts.hidden | (facts.sides[value.index] & ~facts.tokens if facts.sides else 0)
+
     def before(self, node: Node) -> Tokens:
         """What holds when a node other than a Merge starts."""
         return self.of_all(edges_of(node))

@@ -78,7 +78,7 @@ class FlowGates(Gates):
             if not _may_replace(old, new) or (inside := self._bring(new, frame)) is None:
                 return old
             new, held = inside, conditions.of(inside)
-            if held & ~wanted & ~self._free(frame) or conditions.facts(old.producer).own & ~held:
+            if held & ~wanted & ~self._free(frame) or conditions.brought_by(old) & ~held:
                 return old
             self._lost |= wanted
             if wanted & ~held or (is_reference(new) and not is_reference(old)):
