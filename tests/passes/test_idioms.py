@@ -1,13 +1,64 @@
 import numpy as np
 import pytest
 
-from support.graphdef import assert_stays, build, check, counts, floats, ints, ops, raw, tf, weights
+import graphfold
+from support.compare import assert_same
+from support.graphdef import assert_stays, build, check, counts, floats, ints, ops, raw, run, tf, weights
 
 ONES = [1, 1, 1, 1]
 
 
 def has(result, names):
     return [name for name in names.split() if counts(result)[name]]
+
+
+# Biases
+
+
+def test_a_constant_after_a_layer_is_a_bias():
+    assert ops(check(lambda x=floats(None, 5, 5, 2): weights(1, 1, 4) + conv(x))) == "BiasAdd Conv2D"
+    assert_stays(lambda x=floats(None, 6, 6, 2): (conv(x) + weights(4, 1), x[0, 0] @ weights(2, 3) + weights(1, 1, 3)))
+
+
+def test_batch_norm_folds_past_a_channels_first_bias():
+    def model(x=floats(2, 2, 5, 5)):
+        y = tf.nn.conv2d(x, weights(3, 3, 2, 4), ONES, "SAME", data_format="NCHW")
+        y = tf.nn.bias_add(y, weights(4), "NCHW")
+        y = tf.nn.fused_batch_norm(y, *np.abs(weights(4, 4)), is_training=False, data_format="NCHW")[0]
+        return tf.transpose(y, [0, 2, 3, 1])
+
+    def reference(x=floats(2, 2, 5, 5)):
+        y = tf.nn.bias_add(conv(tf.transpose(x, [0, 2, 3, 1]), padding="SAME"), weights(4))
+        return tf.nn.fused_batch_norm(y, *np.abs(weights(4, 4)), is_training=False)[0]
+
+    # A CPU runs no NCHW convolution, so the layout pass has to turn it.
+    graph = build(lambda x=floats(2, 5, 5, 2): model(tf.transpose(x, [0, 3, 1, 2])))
+    expected = build(lambda x=floats(2, 5, 5, 2): reference(tf.transpose(x, [0, 3, 1, 2])))
+    assert not has(graphfold.optimize(build(model), outputs=["y"], skip=["layout"]), "FusedBatchNormV3")
+    result, feeds = graphfold.optimize(graph, outputs=["y"]), [{"x": weights(2, 5, 5, 2)}]
+    assert ops(result) == "BiasAdd Conv2D"
+    assert_same(run(expected, ["y"], feeds), run(result, ["y"], feeds))
+
+
+def cell(x, bias, *, axis=1, shift=1.0):
+    gate, forget = tf.split(tf.nn.bias_add(tf.exp(x), bias), 2, axis)
+    return tf.tanh(gate) * tf.sigmoid(forget + shift), forget
+
+
+def test_forget_bias():
+    def model(x=floats(None, 600), z=floats(None, 600)):
+        bias = tf.constant(weights(600))
+        return cell(x, bias)[0], cell(z, bias)[0]
+
+    result = check(model, max_growth="3kB")
+    assert not has(result, "Add AddV2")
+    assert len({node.input[1] for node in result.node if node.op == "BiasAdd"}) == 1
+
+
+def test_other_shifts_of_a_part_stay():
+    assert_stays(lambda x=floats(4, 4): cell(x, weights(4)))
+    assert_stays(lambda x=floats(4, 4): cell(x, weights(4), axis=0)[0])
+    assert_stays(lambda x=floats(4, 4): cell(x, weights(4), shift=1e6)[0])
 
 
 # Dilation
@@ -152,6 +203,11 @@ def test_subscripts_that_only_reshape():
 
 def test_subscripts_that_select_stay():
     assert_stays(lambda x=floats(None, 2, 3): (x[:, 0], x[None, :, ::-1], x[0]))
+
+
+def test_sibling_subscripts():
+    assert ops(check(lambda x=floats(None, 3): x[:, 0] * x[..., 1] - x[:, -1])) == "Mul Sub Unpack"
+    assert_stays(lambda x=floats(None, 3): x[:, 0] * x[:, 1] - x[0, 2])
 
 
 def test_subscript_of_stack():

@@ -75,6 +75,11 @@ class ArrayConcat(ArrayOp):
 
 
 class ArraySize(ArrayOp):
+    @property
+    def pure(self) -> bool:  # type: ignore[override]
+        array = self.array
+        return array is not None and not array.attrs.get("dynamic_size")
+
     def infer_shapes(self) -> Sequence[PartialShape]:
         return [()]
 
@@ -119,5 +124,6 @@ TABLE: dict[str, type[Node]] = {
     "TensorListGetItem": ListItem,
     "TensorListLength": ListLength,
     "TensorListStack": ListStack,
-    **dict.fromkeys("TensorListConcatV2 TensorListGather TensorListPushBack TensorListSetItem".split(), ListOp),
+    **dict.fromkeys("EmptyTensorList TensorListConcatV2 TensorListGather TensorListPopBack".split(), ListOp),
+    **dict.fromkeys("TensorListPushBack TensorListReserve TensorListScatterV2 TensorListSetItem".split(), ListOp),
 }

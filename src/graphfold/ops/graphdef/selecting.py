@@ -16,6 +16,7 @@ from graphfold.ops.families import indexing, selecting
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.graphdef.base import Respelled, Varying, stated_shape, stated_size
+from graphfold.ops.graphdef.generating import Fill
 from graphfold.ops.op import Op, PartialShape, axis_in
 from graphfold.ops.params import Attr, Fixed, IntOperand, Ints, IntsOperand
 
@@ -114,11 +115,21 @@ class ScatterNd(Op):
         return stated_shape(self.inputs[2])
 
 
-class BroadcastTo(selecting.Expand):
+class BroadcastTo(Respelled, selecting.Expand):
     """Its target is the shape of the result: a 1 in it does not stand for the input's size."""
 
     def infer_shape(self) -> PartialShape:
         return stated_shape(self.inputs[1])
+
+    def respell(self) -> None:
+        if self.x.shape == ():
+            self.set_inputs(self.inputs[::-1])
+            self.become("Fill", Fill)
+
+
+class Tile(selecting.Tile):
+    def forwarded(self, index: int) -> Value | None:
+        return self.x if self.repeats is not None and set(self.repeats) <= {1} else None
 
 
 class Pad(selecting.Pad):
@@ -137,6 +148,11 @@ class Pad(selecting.Pad):
     def fill(self) -> float | None:
         given = self.operand(2)
         return 0 if given is None else given.scalar
+
+    def with_amounts(self, build: Builder, x: Value, amounts: Sequence[tuple[Dim, Dim]]) -> Value | None:
+        if not all(isinstance(amount, int) and amount >= 0 for pair in amounts for amount in pair):
+            return None
+        return build.clone(self, [x, build.ints(amounts, self.inputs[1].dtype), *self.inputs[2:]]).output
 
     def evaluate(self, *data: Array) -> Array | None:
         amounts = self.inputs[1].array
@@ -189,7 +205,7 @@ TABLE: dict[str, type[Node]] = {
     "GatherNd": indexing.GatherND,
     "ScatterNd": ScatterNd,
     "BroadcastTo": BroadcastTo,
-    "Tile": selecting.Tile,
+    "Tile": Tile,
     **dict.fromkeys(["Pad", "PadV2", "MirrorPad"], Pad),
     "OneHot": OneHot,
 }

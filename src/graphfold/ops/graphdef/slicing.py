@@ -108,6 +108,18 @@ class StridedSlice(slicing.Slice):
         return Subscript("cut", Cut(None if from_start else start, None if to_end else stop, step), slot)
 
     @property
+    def picked(self) -> tuple[int, int] | None:
+        """The axis and the position, where all that it does is to take one position of an axis of known size."""
+        subscripts = self.subscripts if self.shrink_axis_mask.bit_count() == 1 else None
+        partial = [(axis, item) for axis, item in enumerate(subscripts or ()) if not item.is_whole]
+        if len(partial) != 1 or partial[0][1].kind != "index":
+            return None
+        axis, item = partial[0]
+        position, size = item.cut and item.cut.start, (self.x.shape or ())[axis]
+        is_inside = isinstance(position, int) and isinstance(size, int) and -size <= position < size
+        return (axis, position % size) if is_inside else None  # type: ignore[operator]
+
+    @property
     def cuts(self) -> Mapping[int, Cut | None] | None:
         subscripts = self.subscripts
         if subscripts is None or any(item.kind != "cut" for item in subscripts):

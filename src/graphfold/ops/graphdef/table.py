@@ -35,7 +35,7 @@ _KERNELS = {
             ConcatV2 ExpandDims Fill GatherV2 Identity Pack Reshape Shape Size SplitV Squeeze StridedSlice
             Transpose Unpack
         """,
-        _MOVABLE: "Bitcast Cast",
+        _MOVABLE: "Bitcast BroadcastTo Cast",
         _NUMBERS: """
             Abs Add BiasAdd Equal FloorDiv Greater GreaterEqual Less LessEqual Max Maximum Mean Min Minimum Mul Neg
             NotEqual Pad Prod RealDiv Square Sub Sum Tile

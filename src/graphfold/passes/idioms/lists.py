@@ -10,6 +10,8 @@ from graphfold.ops.families.selecting import Gather
 from graphfold.ops.graphdef import lists
 from graphfold.ops.graphdef.flow import Enter
 from graphfold.ops.graphdef.lists import origin
+from graphfold.passes.switches.conditions import edges_of
+from graphfold.passes.switches.gates import flow_gates
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -38,14 +40,24 @@ def array_of_tensor(node: lists.ArrayRead, rw: Rewriter) -> Replacement:
     is_full = rows.shape is not None and array.length is not None and rows.shape[:1] == (array.length,)
     if not is_full or not _counts_up(positions) or _writers(array) != [scatter]:
         return None
-    return _row(rows, enters, node.inputs[1], rw)
+    row = _row(rows, enters, node.inputs[1], rw)
+    if row is None:
+        return None
+    # Nothing else can tell that the array was made, filled or read, so only its other conditions are kept.
+    gates = flow_gates(rw)
+    conditions = gates.conditions
+    private = conditions.facts(array).own | conditions.facts(scatter).own | conditions.facts(node).own
+    gates.wait(row.producer, edges_of(node), conditions.of(node.output) & ~private)
+    with gates.suspended():
+        rw.replace(node.output, row)
+    return None
 
 
 @rule(lists.ArraySize)
 def array_size(node: lists.ArraySize, rw: Rewriter) -> Replacement:
     """A TensorArray that does not grow has the size that it was made with."""
     array = node.array
-    if array is None or array.attrs.get("dynamic_size"):
+    if array is None or not node.pure:
         return None
     return _brought_in(array.inputs[0], origin(node.inputs[0])[1], rw)
 
@@ -78,11 +90,8 @@ def _row(rows: Value, enters: Sequence[Enter], index: Value, rw: Rewriter) -> Va
 
 def _brought_in(value: Value, enters: Sequence[Enter], rw: Rewriter) -> Value:
     """The value inside the loops that these lead into."""
-    site = rw.site
     for enter in enters:
-        rw.site = enter
-        value = rw.clone(enter, [value]).output
-    rw.site = site
+        value = flow_gates(rw).enter(value, enter)
     return value
 
 

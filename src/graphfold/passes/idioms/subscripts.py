@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from graphfold.ops.families.selecting import Stack
+from collections.abc import Hashable
+
+from graphfold.ir.graph import Value
+from graphfold.ops.families.selecting import Stack, Unstack
 from graphfold.ops.graphdef.slicing import StridedSlice
 from graphfold.passes.shapes.targets import reshape_by_constants
 from graphfold.rewrite.rewriter import Rewriter
-from graphfold.rewrite.rule import Replacement, rule
+from graphfold.rewrite.rule import Replacement, graph_rule, rule
 
 
 @rule(StridedSlice)
@@ -27,13 +30,28 @@ def subscript_of_everything(node: StridedSlice, rw: Rewriter) -> Replacement:
 def subscript_of_stack(node: StridedSlice, rw: Rewriter) -> Replacement:
     """Stack(a, b)[1] = b."""
     stack = node.x.producer
-    if not isinstance(stack, Stack) or (subscripts := node.subscripts) is None:
+    if not isinstance(stack, Stack) or (picked := node.picked) is None:
         return None
-    index = subscripts.pop(stack.axis)
-    position = index.cut and index.cut.start
-    if index.kind != "index" or not isinstance(position, int) or not all(item.is_whole for item in subscripts):
-        return None
-    return stack.data[position] if -len(stack.data) <= position < len(stack.data) else None
+    axis, position = picked
+    return stack.data[position] if stack.axis in (axis, axis - (node.x.rank or 0)) else None
 
 
-RULES = [subscript_of_everything, subscript_of_stack]
+@graph_rule
+def sibling_subscripts(rw: Rewriter) -> None:
+    """x[:, 0], x[:, 1], ... for every position of the axis are one Unstack."""
+    siblings: dict[tuple[Value, int, Hashable], dict[int, StridedSlice]] = {}
+    for node in rw.nodes():
+        if isinstance(node, StridedSlice) and len(node.x.uses) > 1 and node.output.entries is None:
+            picked = node.picked if node.x.tensor is None else None
+            if picked is not None:
+                siblings.setdefault((node.x, picked[0], (node.device, rw.gates.key(node))), {})[picked[1]] = node
+    for (whole, axis, _), nodes in siblings.items():
+        if len(nodes) > 1 and len(nodes) == (whole.shape or ())[axis] and rw.supports(Unstack, whole.dtype):
+            rw.site = first = nodes[0]
+            parts = rw.make_node(Unstack, [first.x], len(nodes), axis=axis).outputs
+            for position, node in nodes.items():
+                rw.replace(node.output, parts[position])
+            rw.commit()
+
+
+RULES = [subscript_of_everything, subscript_of_stack, sibling_subscripts]
