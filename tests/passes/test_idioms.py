@@ -50,7 +50,7 @@ def test_forget_bias():
         bias = tf.constant(weights(600))
         return cell(x, bias)[0], cell(z, bias)[0]
 
-    result = check(model, max_growth="3kB")
+    result = check(model)
     assert not has(result, "Add AddV2")
     assert len({node.input[1] for node in result.node if node.op == "BiasAdd"}) == 1
 

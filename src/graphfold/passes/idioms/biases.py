@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphfold.ir.graph import Value
+from graphfold.ir.dtypes import FLOAT32, FLOAT64
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.linear import BatchNorm, Convolution
 from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.families.selecting import Split
 from graphfold.ops.graphdef.elementwise import ChannelsFirstBiasAdd
 from graphfold.ops.op import Op
+from graphfold.passes.chains.slices import span_of
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -57,35 +59,43 @@ def open_channels_first_bias(node: Op, rw: Rewriter) -> Replacement:
 class _ShiftedBiases(dict[tuple[Value, int, int, float], Value]):
     """The steps of an unrolled cell share one bias, and go on doing so."""
 
+    def get_or_make(self, bias: Value, start: int, stop: int, shift: float, rw: Rewriter) -> Value:
+        key = bias, start, stop, shift
+        if key not in self or not self[key].producer.alive:
+            shifted = np.array(bias.array)
+            shifted[start:stop] += shift
+            self[key] = rw.constant(shifted)
+        return self[key]
+
 
 @rule(ew.Add)
 def forget_bias(node: ew.Add, rw: Rewriter) -> Replacement:
     """A number that is added to one part of Split(y + b), as an LSTM does to its forget gate, goes into b."""
-    part, shift = sorted(node.data, key=lambda operand: operand.tensor is not None)
+    part, shift = node.data if node.x.tensor is None else node.data[::-1]
     split = part.producer
-    if not isinstance(split, Split) or shift.shape != () or not isinstance(shift.scalar, float):
+    if not isinstance(split, Split) or shift.shape != () or len(part.uses) > 1 or len(split.x.uses) > 1:
         return None
-    biased, sizes = split.x.producer, [(value.shape or (None,))[-1] for value in split.outputs]
-    if not isinstance(biased, ew.BiasAdd) or len(part.uses) > 1 or len(split.x.uses) > 1:
+    biased, span = split.x.producer, span_of(part)
+    if not isinstance(biased, ew.BiasAdd) or span is None or span.axis + 1 != part.rank:
         return None
-    bias, widths = biased.inputs[1], [size for size in sizes if isinstance(size, int)]
-    if bias.tensor is None or bias.tensor.dtype.bits < 32 or len(widths) < len(sizes):
+    bias, amount, (start, stop) = biased.inputs[1], shift.scalar, span[2:]
+    if bias.tensor is None or bias.dtype not in (FLOAT32, FLOAT64) or not 0 < abs(amount or 0) <= _MAX_SHIFT:
         return None
-    if split.position != (part.rank or 0) - 1 or not 0 < abs(shift.scalar) <= _MAX_SHIFT:
+    if not isinstance(start, int) or not isinstance(stop, int):
         return None
-    start = sum(widths[: part.index])
-    key, known = (bias, start, widths[part.index], shift.scalar), rw.state(_ShiftedBiases)
-    if key not in known or not known[key].producer.alive:
-        if not rw.may_grow(node, bias.tensor.nbytes * (len(bias.uses) > 1)):
-            return None
-        shifted = np.array(bias.tensor.array())
-        shifted[start : start + widths[part.index]] += shift.scalar
-        known[key] = rw.constant(shifted)
-    parts = rw.clone(
-        split, [rw.with_data(biased, biased.x, known[key]) if value is split.x else value for value in split.inputs]
-    )
-    rw.replace_outputs(split, [None if new.index == part.index else new for new in parts.outputs])
-    return parts.outputs[part.index]
+    shifted = rw.state(_ShiftedBiases)
+    is_free = (bias, start, stop, amount) in shifted or all(map(_feeds_a_split, bias.uses))
+    if not is_free and not rw.may_grow(node, bias.tensor.nbytes):
+        return None
+    inputs = list(split.inputs)
+    inputs[split.data_slots] = [rw.with_data(biased, biased.x, shifted.get_or_make(bias, start, stop, amount, rw))]
+    parts = rw.clone(split, inputs).outputs
+    rw.replace_outputs(split, [None if new.index == part.index else new for new in parts])
+    return parts[part.index]
+
+
+def _feeds_a_split(node: Node) -> bool:
+    return isinstance(node, ew.BiasAdd) and isinstance(node.output.sole_reader, Split)
 
 
 RULES = [bias_add, open_channels_first_bias, forget_bias]
