@@ -39,6 +39,16 @@ _BRIEF_NODES = 7
 @rule(Sqrt, Rsqrt, Pow)
 def fuse_normalization(node: Op, rw: Rewriter) -> Replacement:
     """(x - mean(x)) / sqrt(variance(x) + e) * scale + shift = layer_norm(x), and its RMS and instance kin."""
+    return _fuse(node, rw, pins_layout=False)
+
+
+@rule(Sqrt, Rsqrt, Pow, late=True)
+def fuse_normalization_by_transposes(node: Op, rw: Rewriter) -> Replacement:
+    """The same for a normalization beside a Transpose, if choosing the layout did not remove that."""
+    return _fuse(node, rw, pins_layout=True)
+
+
+def _fuse(node: Op, rw: Rewriter, *, pins_layout: bool) -> Replacement:
     exponent = node.inputs[1].scalar if isinstance(node, Pow) else 0.5 if isinstance(node, Sqrt) else -0.5
     dtype = node.output.dtype
     if exponent not in (0.5, -0.5) or dtype is None or dtype.bits < 32:
@@ -51,8 +61,11 @@ def fuse_normalization(node: Op, rw: Rewriter) -> Replacement:
     fused = None
     # The ops fail where there is nothing to take a mean of.
     if all(dims.at_least(shape[axis], 1) for axis in axes):
-        fused = _as_instance_norm(rw, match, dtype) or _as_layer_norm(rw, node, match, dtype)
-        fused = fused or _as_neutral_instance_norm(rw, match, dtype)
+        fused = _as_instance_norm(rw, match, dtype)
+        if pins_layout or axes[0] == len(shape) - len(axes):
+            fused = fused or _as_layer_norm(rw, node, match, dtype)
+        if pins_layout or not isinstance(match.spread.x.producer, Transpose):
+            fused = fused or _as_neutral_instance_norm(rw, match, dtype)
     elif axes == without(len(shape), (0, 1)):
         fused = _as_instance_norm(rw, match, dtype)
     if fused := fused or _spelt_briefly(rw, match, dtype):
@@ -105,10 +118,10 @@ def _as_layer_norm(rw: Rewriter, node: Op, match: Match, dtype: DType) -> Value 
 
 def _has_transpose_to_spare(match: Match, perm: Axes) -> bool:
     """Whether one of the two Transposes around the op cancels, so that no more data is moved than before."""
-    x, after = match.spread.x, match.result.sole_reader
+    x, readers = match.spread.x, data_uses(match.result)
     if isinstance(x.producer, Transpose) and x.producer.perm == inverse(perm):
         return all(reader in match.nodes for reader in data_uses(x))
-    return isinstance(after, Transpose) and after.perm == perm
+    return all(isinstance(reader, Transpose) and reader.perm == perm for reader in readers)
 
 
 def _as_neutral_instance_norm(rw: Rewriter, match: Match, dtype: DType) -> Value | None:
@@ -166,4 +179,4 @@ def fuse_softmax(node: Div, rw: Rewriter) -> Replacement:
     return rw.make(Softmax, x, axis=over.axes[0]) if rw.supports(Softmax, x.dtype) and may_round(rw, node) else None
 
 
-RULES = [fuse_normalization, fuse_softmax]
+RULES = [fuse_normalization, fuse_normalization_by_transposes, fuse_softmax]
