@@ -69,10 +69,9 @@ class Reader:
         else:
             _take_ends_as_outputs(graph)
         graph.output_names = [value.name for value in graph.outputs]
-        needed = order.needed([graph.sink]) if self.request.outputs else graph.nodes
-        # An input that nothing reads may be one that an earlier run has kept for those who feed it.
+        needed = order.needed([graph.sink])
         inputs = (node for node in graph.nodes if isinstance(node, Input))
-        graph.inputs = [node.output for node in inputs if node in needed or not node.is_used]
+        graph.inputs = [node.output for node in inputs if node in needed or _is_spare_input(node)]
 
     def _request_outputs(self, graph: Graph, scope: Scope) -> None:
         outputs, targets = [], []
@@ -253,6 +252,11 @@ def _finish(node: Node) -> None:
         node.default = node.inputs[0].tensor if node.inputs else None
     elif any(map(signatures.is_reference, node.inputs)):
         node.__class__ = Node  # What it gives depends on when it reads the variable.
+
+
+def _is_spare_input(node: Node) -> bool:
+    """An input that nothing reads may still be fed, unless it is one that TensorFlow's freezing leaves behind."""
+    return not node.is_used and not (node.name or "").startswith("unused_control_flow_input")
 
 
 def _take_ends_as_outputs(graph: Graph) -> None:

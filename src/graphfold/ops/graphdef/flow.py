@@ -113,7 +113,9 @@ class Enter(Flow):
 
 
 class Exit(Flow):
-    pass
+    @property
+    def is_shareable(self) -> bool:
+        return True
 
 
 class NextIteration(Flow):
@@ -164,6 +166,7 @@ _UNORDERED = set(
     """
     RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal ParameterizedTruncatedNormal RandomGamma
     RandomPoisson RandomPoissonV2 RandomShuffle Multinomial Const Variable VariableV2 VarHandleOp
+    TensorListReserve EmptyTensorList
     """.split()
 )
 """Not pure or not known, yet no other node can tell whether or when they ran."""

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from graphfold.ir import dtypes
+from graphfold.ir import dtypes, order
 from graphfold.ir.graph import Constant, Input, Node, Sink, Value
 from graphfold.ir.tensor import same_elements
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.graphdef.flow import ControlTrigger, Merge, Switch
 from graphfold.ops.graphdef.signatures import is_reference
+from graphfold.passes.switches.anchors import has_data_readers
 from graphfold.passes.switches.conditions import is_effect
 from graphfold.passes.switches.gates import flow_gates, takes_controls
 from graphfold.rewrite.rewriter import Rewriter
-from graphfold.rewrite.rule import Replacement, rule
+from graphfold.rewrite.rule import Replacement, graph_rule, rule
 
 
 @rule(Switch)
@@ -139,4 +140,42 @@ def _outlasts(other: Value, value: Value) -> bool:
     return not isinstance(other.producer, Constant) and (other.tensor is None or value.tensor is not None)
 
 
-RULES = [decided_switch, needless_switch, merge_of_one, merge_of_equals]
+@graph_rule
+def shared_switch(rw: Rewriter) -> None:
+    """A Switch that is there only to gate other nodes leaves that to one that carries data on the same predicate."""
+    if flow_gates(rw).is_plain:
+        return
+    for node in [node for node in rw.graph.nodes if isinstance(node, Switch) and node.x is node.predicate]:
+        if not node.alive or node.keep or node.dependents or node.is_in_loop_header or has_data_readers(node):
+            continue
+        rw.nodes()
+        other = next((other for other in node.predicate.uses if _can_gate_for(other, node, rw)), None)
+        if other is not None:
+            rw.site, anchors = node, flow_gates(rw).anchors
+            for side, new in zip(node.outputs, other.outputs, strict=True):
+                for pivot in list(side.uses):
+                    flow_gates(rw).redirect(pivot, [anchors.copy(new, ()).producer])
+            rw.commit()
+
+
+def _can_gate_for(other: Node, node: Switch, rw: Rewriter) -> bool:
+    if other is node or type(other) is not type(node) or len(other.outputs) != len(node.outputs):
+        return False
+    conditions = flow_gates(rw).conditions
+    if other.inputs[1] is not node.predicate or is_reference(other.inputs[0]) or not has_data_readers(other):
+        return False
+    gated = {gated for side in node.outputs for pivot in side.uses for gated in pivot.dependents}
+    return conditions.of(other) == conditions.of(node) and not _comes_after(other, gated)
+
+
+def _comes_after(node: Node, sources: set[Node]) -> bool:
+    first = min((source.order for source in sources), default=node.order)
+    pending, seen = [node], {node}
+    for current in pending:
+        earlier = [before for before in order.predecessors(current) if before.order >= first and before not in seen]
+        seen.update(earlier)
+        pending += [before for before in earlier if not before.feeds_back]
+    return not seen.isdisjoint(sources)
+
+
+RULES = [decided_switch, needless_switch, merge_of_one, merge_of_equals, shared_switch]
