@@ -79,12 +79,18 @@ def test_no_input_shape_where_a_size_depends_on_the_data():
 @pytest.mark.parametrize(
     ("nodes", "option"),
     [
-        ("r = Relu(x) t = Transpose <perm = [0, 3, 1, 2]> (r) y = Conv(t, w)", "--input-layout x=NHWC:NCHW"),
-        ("c = Conv(x, w) t = Transpose <perm = [0, 2, 3, 1]> (c) y = Relu(t)", "--output-layout y=NHWC:NCHW"),
+        (
+            "r = Relu(x) t = Transpose <perm = [0, 3, 1, 2]> (r) y = Conv <pads = [1, 1, 1, 1]> (t, w)",
+            "--input-layout x=NHWC:NCHW",
+        ),
+        (
+            "c = Conv <pads = [1, 1, 1, 1]> (x, w) t = Transpose <perm = [0, 2, 3, 1]> (c) y = Relu(t)",
+            "--output-layout y=NHWC:NCHW",
+        ),
     ],
 )
 def test_layout(follow, nodes, option):
-    model = parse(f"g (float[1, 8, 8, 8] x) => (float[1, 8, 8, 8] y) {{ {nodes} }}", w=weights(8, 8, 1, 1))
+    model = parse(f"g (float[1, 8, 8, 8] x) => (float[1, 8, 8, 8] y) {{ {nodes} }}", w=weights(8, 8, 3, 3))
     before, after, hint = follow(model)
     assert (hint.option, after.transposed_bytes) == (option, 0)
     assert f"{size(before.transposed_bytes)} less" in hint.effect

@@ -53,8 +53,8 @@ def test_the_example(show):
     card.locator("summary").click()
     expect(card.locator("tbody")).to_contain_text("floats")
 
-    page.fill("#query", "CONV1")
-    expect(page.locator("#found tbody tr").first).to_contain_text("now part of norm1")
+    page.fill("#query", "NORM1")
+    expect(page.locator("#found tbody tr").first).to_contain_text("now part of conv1")
     page.fill("#query", "no such name")
     expect(page.locator("#found")).to_have_text("No node matches.")
 

@@ -49,7 +49,7 @@ def test_replaying_the_changes_leads_from_the_original_to_the_result(record):
 
 
 def test_a_new_node_names_the_originals_behind_it(record):
-    assert {"conv1", "norm1"} <= origins(record, "norm1")
+    assert {"conv1", "norm1"} <= origins(record, "conv1")
     assert {"product", "logits"} <= origins(record, "logits")
     assert "norm1" not in origins(record, "logits")
 

@@ -138,6 +138,7 @@ function searcher() {
   }
   nodes.forEach((node, id) => {
     if (node.origins?.length) note(id, () => ["stands for", nodeList(node.origins)]);
+    if (node.name === node.op) return; // It has no name to point to.
     for (const origin of node.origins ?? []) note(origin, () => ["now part of ", named(id)]);
   });
   for (const { node, rule, reason } of report.declined) note(node, () => [code(rule), ` declined: ${reason}`]);
