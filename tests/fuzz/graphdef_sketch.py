@@ -10,10 +10,23 @@ from graphfold.runtimes.graphdef_session import GraphDefSession
 from support.graphdef import raw, tf
 
 _RENAMED = {
-    "Min": "Minimum", "Max": "Maximum", "LessOrEqual": "LessEqual", "GreaterOrEqual": "GreaterEqual",
-    "Not": "LogicalNot", "And": "LogicalAnd", "Or": "LogicalOr", "Xor": "NotEqual", "Mod": "FloorMod",
-    "ReduceSum": "Sum", "ReduceMean": "Mean", "ReduceMax": "Max", "ReduceMin": "Min", "ReduceProd": "Prod",
-    "Where": "SelectV2", "Expand": "BroadcastTo", "Add": "AddV2",
+    "Min": "Minimum",
+    "Max": "Maximum",
+    "LessOrEqual": "LessEqual",
+    "GreaterOrEqual": "GreaterEqual",
+    "Not": "LogicalNot",
+    "And": "LogicalAnd",
+    "Or": "LogicalOr",
+    "Xor": "NotEqual",
+    "Mod": "FloorMod",
+    "ReduceSum": "Sum",
+    "ReduceMean": "Mean",
+    "ReduceMax": "Max",
+    "ReduceMin": "Min",
+    "ReduceProd": "Prod",
+    "Where": "SelectV2",
+    "Expand": "BroadcastTo",
+    "Add": "AddV2",
 }
 _SYNONYMS = {"AddV2": ["Add"], "Identity": ["StopGradient", "Snapshot"], "Reciprocal": ["Inv"]}
 
@@ -207,21 +220,57 @@ class GraphDefSketch(Sketch):
         name = self.one_of("FusedBatchNorm", "FusedBatchNormV3")
         return self._call(name, x, scale, shift, mean, variance, epsilon=epsilon, is_training=False)[0]
 
+    def _spell_bitcast(self, y, x):
+        return raw.Bitcast(input=x, type=y.dtype)
+
+    def _spell_atrousconv(self, y, x, weights, padding):
+        return tf.nn.atrous_conv2d(x, weights, 2, padding)
+
+    def _spell_identityn(self, y, *operands):
+        return raw.IdentityN(input=operands)
+
+    def _spell_ensureshape(self, y, x):
+        return raw.EnsureShape(input=x, shape=[size.fixed for size in y.shape])
+
+    def _spell_keepall(self, y, x):
+        draws = tf.random.uniform(tf.shape(x))
+        return x * (tf.floor(1.0 + draws) if self.chance(0.5) else tf.cast(draws >= 0.0, x.dtype))
+
+    def _spell_array(self, y, x, reading, index):
+        array = tf.TensorArray(x.dtype, tf.shape(x)[0], clear_after_read=False).unstack(x)
+        return array.read(index) if reading == "item" else array.stack() if reading == "stack" else array.size()
+
+    def _spell_list(self, y, x, reading, index):
+        item = {"element_shape": tf.shape(x)[1:]}
+        handle, typed = raw.TensorListFromTensor(tensor=x, **item), {"element_dtype": x.dtype, **item}
+        if reading == "size":
+            return raw.TensorListLength(input_handle=handle)
+        if reading == "stack":
+            return raw.TensorListStack(input_handle=handle, **typed)
+        return raw.TensorListGetItem(input_handle=handle, index=index, **typed)
+
+    def _spell_scan(self, y, x):
+        return tf.scan(lambda total, row: tf.tanh(total + row), x, tf.zeros_like(x[0]))
+
     # Control flow
 
     def conditional(self, test, then, otherwise):
-        return tf.cond(test.ref, lambda: _refs(then()), lambda: _refs(otherwise()), strict=True)
+        branches = [lambda: _refs(otherwise()), lambda: _refs(then())]
+        if self.is_functional and self.chance(0.3):
+            return tf.nest.flatten(tf.switch_case(tf.cast(test.ref, tf.int32), branches))
+        return tf.cond(test.ref, *branches[::-1], strict=True)
 
     def loop(self, trips, firsts, body):
-        state = [tf.constant(0), *_refs(firsts)]
-        shapes = [tf.TensorShape([]), *(tf.TensorShape(None) for _ in firsts)]
+        """With a second counter, which mostly keeps step with the first."""
+        state, step = [tf.constant(0), tf.constant(0), *_refs(firsts)], self.one_of(1, 1, 1, 2)
+        shapes = [tf.TensorShape([]), tf.TensorShape([]), *(tf.TensorShape(None) for _ in firsts)]
 
-        def trip(counter, *refs):
+        def trip(counter, twin, *refs):
             for ref, first in zip(refs, firsts, strict=True):
                 ref.set_shape(first.ref.shape)
-            return [counter + 1, *_refs(body(counter, *refs))]
+            return [counter + 1, twin + step, *_refs(body(twin, *refs))]
 
-        return tf.while_loop(lambda counter, *_: counter < trips.ref, trip, state, shapes)[1:]
+        return tf.while_loop(lambda counter, *_: counter < trips.ref, trip, state, shapes)[2:]
 
     def function(self, models, body):
         need(self.is_functional)

@@ -42,7 +42,10 @@ def describe(recipe, fault):
     )
     sketch = subject.sketch
     notes = f"{fault}\nrecipe: {recipe}\noutputs: {','.join(subject.names)}"
-    after = "" if fault.kind in ("crash", "hang") else f"became:\n{sketch.text(subject.optimized()[1])}"
+    stages = {"in the end": None} if fault.kind == "unsettled" else {}
+    if fault.change:
+        stages = {"before the wrong change": fault.change - 1, "after it": fault.change}
+    after = "".join(f"{title}:\n{sketch.text(subject.optimized(n)[1])}\n" for title, n in stages.items() if n != 0)
     above, below = ("".join(f"# {line}\n" for line in text.splitlines()) for text in (notes, after))
     return f"{fault.kind}-{fault.rule}-{recipe.start}{sketch.suffix}", f"{above}{sketch.text(subject.message)}\n{below}"
 

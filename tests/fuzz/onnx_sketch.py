@@ -180,7 +180,7 @@ class OnnxSketch(Sketch):
         types = [(I64, []), (BOOL, []), *((x.dtype, None) for x in firsts)]
         parameters = [helper.make_tensor_value_info(self._name(), _code(dtype), dims) for dtype, dims in types]
         counter, going, *state = (info.name for info in parameters)
-        graph = self._body(lambda: body(counter, *state), parameters)
+        graph = self._body(lambda: body(counter, *state, going=going), parameters)
         graph.node.append(helper.make_node("Identity", [going], [self._name()]))
         graph.output.insert(0, helper.make_tensor_value_info(graph.node[-1].output[0], _code(BOOL), []))
         start = self._constant(np.array(True)) if self.chance(0.6) else ""

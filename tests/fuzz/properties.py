@@ -4,14 +4,15 @@ import math
 import operator
 import signal
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
 from fuzz.sketch import F16, SPECIAL_WORLD, WORLDS
 from graphfold import formats, pipeline
-from graphfold.ir import dims
+from graphfold.ir import dims, tensor
 from graphfold.options import Options
 from graphfold.runtimes import comparison
 from graphfold.runtimes.inputs import inputs_of
@@ -33,6 +34,9 @@ _FUNCTIONS = {
 
 class Fault(Exception):  # noqa: N818
     """`kind` is the property that does not hold. With `rule`, it tells one fault from another."""
+
+    change = None
+    """The number of the first wrong change, if bisection has found it."""
 
     def __init__(self, kind, detail, rule=""):
         super().__init__(kind, detail, rule)
@@ -87,6 +91,10 @@ class Subject:
 
     def check(self):
         """Raise a Fault, or return the names of the rules that fired."""
+        with _all_weights_large() if self.sketch.has_large_weights else nullcontext():
+            return self._check()
+
+    def _check(self):
         with _crashes_as_faults():
             document = formats.from_message(self.message, self.options.request)
             values = [value for node in document.model.graph.nodes for value in node.outputs]
@@ -97,7 +105,8 @@ class Subject:
             _check_inference(named, run)
         if (fault := self._judge(document, result)) is not None:
             if changes:
-                fault.rule = changes[first_wrong(len(changes), self._is_wrong_after) - 1].rule
+                fault.change = first_wrong(len(changes), self._is_wrong_after)
+                fault.rule = changes[fault.change - 1].rule
             raise fault
         with _crashes_as_faults():
             again = pipeline.run(formats.from_message(result, self.options.request), self.options).journal.changes
@@ -153,6 +162,13 @@ def _crashes_as_faults():
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
+@contextmanager
+def _all_weights_large():
+    """Small tensors then take the paths of large ones: deferred, and computed a piece at a time."""
+    with mock.patch.object(tensor, "SMALL_BYTES", 16), mock.patch.object(tensor, "PIECE_BYTES", 256):
+        yield
+
+
 def _complaint(sketch, message):
     try:
         sketch.validate(message)
@@ -176,7 +192,8 @@ def _difference(x, expected, found, run):
         if x.strict and x.dtype.kind == "f" and (np.signbit(expected) != np.signbit(found))[zeros].any():
             return "has a zero of the other sign"
     rtol = 0 if x.exact else 2e-2 if any(array.dtype == F16 for array in floats) else 2e-4
-    scale = max([1, *(np.abs(array[np.abs(array) < 1e20]).max(initial=0) for array in floats)])
+    magnitudes = (np.abs(array.astype(np.float64)) for array in floats)
+    scale = max([1, *(array[array < 1e20].max(initial=0) for array in magnitudes)])
     difference = comparison.difference(expected, found, comparison.Tolerance(rtol, rtol * float(scale) / 4))
     return difference and difference.text
 

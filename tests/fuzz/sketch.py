@@ -99,6 +99,7 @@ class Sketch:
     def __init__(self, seed):
         self.dice = random.Random(seed)
         self.dynamic_share = self.dice.choice([0, 0.2, 0.4, 0.7])
+        self.has_large_weights = self.chance(0.25)
         self.inputs = {}
         self.scopes = [[]]
         """The values that may be read, outermost graph first."""

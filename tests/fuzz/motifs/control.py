@@ -69,7 +69,7 @@ def squeeze_if_one(g):
     shape = replaced(x.shape, axis) if g.chance(0.5) else x.shape
     with g.set_aside():
         (y,) = g.adopt([loosely(x, shape)], refs, [test, x])
-        g.transpose(y, [*reversed(range(y.rank))])
+        g.transpose(y, [*range(1, y.rank), 0])
 
 
 @motif(3)
@@ -85,10 +85,12 @@ def loop(g):
         trips = g.constant(count.fixed, g.index)
     collects = g.format == "onnx" and min(count) > 0 and g.chance(0.4)
 
-    def body(counter, *refs):
+    def body(counter, *refs, going=None):
         state = [Value(ref, x.dtype, x.shape, exact=False, strict=False) for ref, x in zip(refs, firsts, strict=True)]
         with g.scope([Value(counter, g.index, []), *state]):
             results = []
+            if going is not None and g.chance(0.15):
+                state[0] = g.where(Value(going, BOOL, []), state[0], firsts[0])
             for first, x in zip(firsts, state, strict=True):
                 way = g.dice.randrange(6)
                 if way < 2:
