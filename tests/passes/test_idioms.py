@@ -3,7 +3,7 @@ import pytest
 
 import graphfold
 from support.compare import assert_same
-from support.graphdef import assert_stays, build, check, counts, floats, ints, ops, raw, run, tf, weights
+from support.graphdef import FLAG, assert_stays, build, check, counts, floats, ints, ops, raw, run, tf, weights
 
 ONES = [1, 1, 1, 1]
 
@@ -40,6 +40,19 @@ def test_batch_norm_folds_past_a_channels_first_bias():
     assert_same(run(expected, ["y"], feeds), run(result, ["y"], feeds))
 
 
+@pytest.mark.parametrize("scales", [False, True])
+def test_global_batch_norm(scales):
+    def model(x=floats(None, 5, 5, 2)):
+        return tf.nn.fused_batch_norm(conv(x), *np.abs(weights(4, 4)), is_training=False, name="norm")[0]
+
+    graph = build(model)  # Today's TensorFlow still runs the op, but no longer writes it.
+    graph.versions.producer = 0
+    (norm,) = (node for node in graph.node if node.name == "norm")
+    norm.op = "BatchNormWithGlobalNormalization"
+    norm.attr["variance_epsilon"].f, norm.attr["scale_after_normalization"].b = 0.01, scales
+    assert ops(check(graph)) == "BiasAdd Conv2D"
+
+
 def cell(x, bias, *, axis=1, shift=1.0):
     gate, forget = tf.split(tf.nn.bias_add(tf.exp(x), bias), 2, axis)
     return tf.tanh(gate) * tf.sigmoid(forget + shift), forget
@@ -57,7 +70,7 @@ def test_forget_bias():
 
 def test_other_shifts_of_a_part_stay():
     assert_stays(lambda x=floats(4, 4): cell(x, weights(4)))
-    assert_stays(lambda x=floats(4, 4): cell(x, weights(4), axis=0)[0])
+    check(lambda x=floats(None, 4): cell(x, weights(4), axis=0)[0], sizes=(4,))
     assert_stays(lambda x=floats(4, 4): cell(x, weights(4), shift=1e6)[0])
 
 
@@ -195,6 +208,18 @@ def test_stacks_have_their_element_shape(functional):
 
 
 # Subscripts and copies
+
+
+def test_only_assertions_that_are_proved_go():
+    def model(x, p, axis):
+        def checked():
+            with tf.control_dependencies([tf.assert_equal(raw.Shape(input=x)[axis], 3, data=[x])]):
+                return tf.constant(1.0)
+
+        return tf.cond(p, checked, lambda: 2.0)
+
+    assert not has(check(lambda x=floats(None, 3), p=FLAG: model(x, p, axis=1)), "Assert Shape")
+    assert has(check(lambda x=floats(None, 3), p=FLAG: model(x, p, axis=0), sizes=(3,)), "Assert")
 
 
 def test_subscripts_that_only_reshape():

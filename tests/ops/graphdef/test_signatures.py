@@ -29,7 +29,7 @@ def test_pure_ops_are_stateless_and_take_no_variable():
     for name, kind in TABLE.items():
         definition = DEFINITIONS[name]
         touches_variable = any(arg.is_ref or arg.type == 20 for arg in (*definition.input_arg, *definition.output_arg))
-        assert not (kind.pure and (definition.is_stateful or touches_variable)), name
+        assert not (kind.pure is True and (definition.is_stateful or touches_variable)), name
 
 
 def test_attribute_defaults_are_those_of_tensorflow():

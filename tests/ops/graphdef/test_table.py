@@ -238,7 +238,11 @@ def test_kernels_need_no_tensorflow(function, data, monkeypatch):
     outputs = outputs_of(graph)
     result = graphfold.optimize(graph, outputs=outputs, only=["folding", "cleanup", "proved-copy"], max_growth="1MB")
     assert set(counts(result)) <= {"Identity"}
-    assert_same(*(run(each, outputs, [{}]) for each in (graph, result)))
+    (expected,), (found,) = (run(each, outputs, [{}]) for each in (graph, result))
+    assert_same(expected, found)
+    if data[0] is EDGES and expected[0].dtype.kind == "f":
+        zeros = expected[0] == 0
+        assert np.array_equal(np.signbit(expected[0][zeros]), np.signbit(found[0][zeros]))
 
 
 def in_order(node, order, rw):

@@ -176,6 +176,17 @@ class Select(Op):
         return AxisMap(rank, [span(rank) if own else None, span(rank), span(rank)], [span(rank)])
 
 
+class Relu(family.Relu):
+    @staticmethod
+    def kernel(x: Array) -> Array:
+        return np.where(x <= 0, 0, x)  # -0 becomes +0.
+
+
+class Relu6(fused.Relu6):
+    def evaluate(self, *data: Array) -> Array | None:
+        return self.apply(lambda x: np.minimum(Relu.kernel(x), 6), data)
+
+
 class ClipByValue(Varying, fused.Clamp):
     @classmethod
     def build(cls, build: Builder, x: Value, low: float, high: float) -> Value:
@@ -289,9 +300,9 @@ TABLE: dict[str, type[Node]] = {
     "Atanh": _unary(np.arctanh),
     **dict.fromkeys("BesselI0 BesselI0e BesselI1 BesselI1e Digamma Erfinv Lgamma Ndtri".split(), Unary),
     # Activations
-    "Relu": family.Relu,
+    "Relu": Relu,
     "ClipByValue": ClipByValue,
-    "Relu6": fused.Relu6,
+    "Relu6": Relu6,
     "LeakyRelu": LeakyRelu,
     "Tanh": family.Tanh,
     "Sigmoid": family.Sigmoid,

@@ -42,6 +42,22 @@ class Checked(SameShape):
     pure = False
 
 
+class Assert(Pure):
+    """One that is proved to hold has no effect, so nothing needs to wait for it."""
+
+    @property
+    def pure(self) -> bool:  # type: ignore[override]
+        return self.x.shape == () and self.x.ints == (1,)
+
+    @property
+    def foldable(self) -> bool:
+        return False
+
+
+class GlobalBatchNorm(SameShape):
+    """The batch norm of the first frozen models. Its inputs are x, mean, variance, offset and scale."""
+
+
 class FakeQuant(SameShape):
     """Converters read the range of a tensor from it, so it stays on constant weights too."""
 
@@ -93,7 +109,7 @@ _SAME_SHAPE = """
     RegexFullMatch RegexReplace Roll StaticRegexFullMatch StaticRegexReplace StringLength StringLower StringStrip
     StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringToNumber StringUpper TensorScatterAdd
     TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate TensorStridedSliceUpdate
-    BatchNormWithGlobalNormalization EluGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad
+    EluGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad
     SigmoidGrad SoftplusGrad SqrtGrad TanhGrad
 """
 _OTHERS = """
@@ -122,6 +138,8 @@ TABLE: dict[str, type[Node]] = {
     **dict.fromkeys(["FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"], UniformFakeQuant),
     **{f"QuantizeAndDequantize{version}": UniformFakeQuant for version in ("", "V2", "V3", "V4")},
     "FakeQuantWithMinMaxVarsPerChannel": FakeQuant,
+    "Assert": Assert,
+    "BatchNormWithGlobalNormalization": GlobalBatchNorm,
     "QuantizeV2": Quantize,
     "Dequantize": Dequantize,
     "Where": NonZero,

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cache
+from typing import Any
+
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
@@ -20,6 +23,7 @@ from graphfold.ops.graphdef import (
     slicing,
 )
 from graphfold.ops.graphdef.base import Respelled
+from graphfold.ops.params import Attr
 
 _MODULES = [elementwise, reshaping, slicing, selecting, generating, reducing, matmul, linear, images, lists, long_tail]
 
@@ -51,9 +55,32 @@ _KERNELS = {
 }
 """The ops that a rule may build: those that TensorFlow 1 has too, on the types that it has CPU kernels for."""
 
+_NOTES = """
+    _acd_function_control_output _has_manual_control_dependencies _output_shapes _user_specified_name
+""".split()
+
 
 def runs(op_type: str, dtype: DType) -> bool:
     return dtype in _KERNELS.get(op_type, ())
+
+
+def signature(node: Node) -> dict[str, Any]:
+    """The attributes that decide what a node computes, without those that are at their default or only notes."""
+    implied, defaults = _implied(node.op_type, type(node))
+    return {
+        name: setting
+        for name, setting in node.attrs.items()
+        if name not in implied and not (name in defaults and setting == defaults[name])
+    }
+
+
+@cache
+def _implied(op_type: str, kind: type[Node]) -> tuple[set[str], dict[str, Any]]:
+    known = signatures.signature(op_type)
+    # The types of the inputs go with the inputs.
+    implied = {*_NOTES, *(argument.type_attr for argument in (known.inputs if known else ()))}
+    params = [param for base in kind.__mro__ for param in vars(base).values() if isinstance(param, Attr)]
+    return implied, {param.name: param.default for param in params}
 
 
 def complete(node: Node) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphfold.ir.dtypes import FLOAT32, FLOAT64
+from graphfold.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.linear import BatchNorm, Convolution
 from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.families.selecting import Split
 from graphfold.ops.graphdef.elementwise import ChannelsFirstBiasAdd
+from graphfold.ops.graphdef.long_tail import GlobalBatchNorm
 from graphfold.ops.op import Op
 from graphfold.passes.chains.slices import span_of
 from graphfold.rewrite.rewriter import Rewriter
@@ -36,10 +37,8 @@ def bias_add(node: ew.Add, rw: Rewriter) -> Replacement:
 def _is_per_channel(bias: Value, y: Value) -> bool:
     if not bias.shape or not y.shape or len(bias.shape) > len(y.shape) or len(y.shape) < 2:
         return False
-    fits = bias.shape[-1] == y.shape[-1] == bias.size and (
-        bias.rank == 1 or bias.is_small_constant or len(bias.uses) == 1
-    )
-    return fits and y.dtype is not None and y.dtype.is_float and y.dtype.native
+    is_free = bias.rank == 1 or bias.is_small_constant or len(bias.uses) == 1
+    return is_free and bias.shape[-1] == y.shape[-1] == bias.size and y.dtype in (FLOAT16, FLOAT32, FLOAT64)
 
 
 @rule(BatchNorm, ew.Mul)
@@ -54,6 +53,23 @@ def open_channels_first_bias(node: Op, rw: Rewriter) -> Replacement:
     if len(node.x.uses) == 1 and (not isinstance(node, BatchNorm) or node.is_inference):
         rw.replace(node.x, rw.make(ew.Add, biased.x, rw.constant(bias.reshaped([bias.size, *[1] * (rank - 2)]))))
     return None
+
+
+@rule(GlobalBatchNorm)
+def global_batch_norm(node: GlobalBatchNorm, rw: Rewriter) -> Replacement:
+    """BatchNormWithGlobalNormalization(x) = x * a + b on constant statistics, which a convolution then takes in."""
+    x, *statistics = node.inputs
+    arrays = [value.array for value in statistics]
+    if x.dtype is not FLOAT32 or any(array is None for array in arrays):
+        return None
+    mean, variance, offset, gamma = (np.asarray(array, np.float64) for array in arrays)
+    scale = (gamma if node.attrs.get("scale_after_normalization") else 1) / np.sqrt(
+        variance + node.attrs["variance_epsilon"]
+    )
+    factor, shift = (np.asarray(vector, np.float32) for vector in (scale, offset - mean * scale))
+    if not (np.isfinite(factor).all() and np.isfinite(shift).all()):
+        return None
+    return rw.make(ew.BiasAdd, rw.make(ew.Mul, x, rw.constant(factor)), rw.constant(shift))
 
 
 class _ShiftedBiases(dict[tuple[Value, int, int, float], Value]):
@@ -98,4 +114,4 @@ def _feeds_a_split(node: Node) -> bool:
     return isinstance(node, ew.BiasAdd) and isinstance(node.output.sole_reader, Split)
 
 
-RULES = [bias_add, open_channels_first_bias, forget_bias]
+RULES = [bias_add, open_channels_first_bias, global_batch_norm, forget_bias]
