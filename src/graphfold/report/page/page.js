@@ -52,41 +52,52 @@ function nodeList(ids, most = 6) {
   return [ids.slice(0, most).map((id) => html("div", {}, named(id))), rest].flat();
 }
 
-// The drawings: boxes in rows, each as low as its readers allow.
+// The drawings
 
-const BOX = { width: 96, height: 32, across: 104, down: 48 };
+const BOX = { width: 100, height: 32, gap: 8, down: 48, lane: 14 };
 const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}\u2026` : text);
+
+/** Slots in rows, each box as low as its readers allow. An edge gets a narrow slot in each row that it passes. */
+function arranged(boxes) {
+  const slots = boxes.map((box) => ({ box, row: 0, width: BOX.width + BOX.gap, below: [] }));
+  for (const slot of [...slots].reverse()) {
+    for (const read of slot.box.reads) slots[read].row = Math.max(slots[read].row, slot.row + 1);
+  }
+  for (const reader of [...slots]) {
+    for (const read of reader.box.reads) {
+      let next = reader;
+      while (next.row + 1 < slots[read].row) slots.push((next = { row: next.row + 1, width: BOX.lane, below: [next] }));
+      slots[read].below.push(next);
+    }
+  }
+  const top = Math.max(...slots.map((slot) => slot.row));
+  const pull = (slot) => slot.below.reduce((sum, next) => sum + next.x, 0) / (slot.below.length || 1);
+  let width = 0;
+  for (let row = 0; row <= top; row++) {
+    const members = slots.filter((slot) => slot.row === row).sort((a, b) => pull(a) - pull(b));
+    let x = -members.reduce((sum, slot) => sum + slot.width, 0) / 2;
+    width = Math.max(width, -2 * x);
+    for (const slot of members) {
+      [slot.x, slot.y] = [x + slot.width / 2, (top - row) * BOX.down + 1];
+      x += slot.width;
+    }
+  }
+  return { slots, width, height: top * BOX.down + BOX.height + 2 };
+}
 
 function drawing({ boxes, more }, caption) {
   if (!boxes.length) return html("figure", {}, quiet("nothing"));
-  const heights = boxes.map(() => 0);
-  for (let at = boxes.length - 1; at >= 0; at--) {
-    for (const read of boxes[at].reads) heights[read] = Math.max(heights[read], heights[at] + 1);
-  }
-  const top = Math.max(...heights);
-  const rows = Array.from({ length: top + 1 }, (_, height) => boxes.filter((_, at) => heights[at] === height));
-  const widest = Math.max(...rows.map((row) => row.length));
-  const places = boxes.map((box, at) => {
-    const row = rows[heights[at]];
-    return { x: (row.indexOf(box) + (widest - row.length + 1) / 2) * BOX.across, y: (top - heights[at]) * BOX.down + 1 };
-  });
-  const edges = boxes.flatMap((box, at) => box.reads.map((read) => edge(places[read], places[at])));
-  const shapes = boxes.map((box, at) =>
-    svg("g", { class: box.role, transform: `translate(${places[at].x} ${places[at].y})` },
+  const { slots, width, height } = arranged(boxes);
+  const edges = slots.flatMap(({ x, y, below }) =>
+    below.map((to) => svg("path", { d: `M${x} ${y} v${BOX.height} C${x} ${to.y} ${to.x} ${y + BOX.height} ${to.x} ${to.y}` })));
+  const shapes = slots.filter((slot) => slot.box).map(({ box, x, y }) =>
+    svg("g", { class: box.role, transform: `translate(${x} ${y})` },
       svg("title", {}, `${box.label} ${box.note}`),
       svg("rect", { x: -BOX.width / 2, width: BOX.width, height: BOX.height, rx: 5 }),
       svg("text", { y: box.note ? 14 : 20 }, clipped(box.label, 13)),
       svg("text", { y: 26, class: "note" }, clipped(box.note, 17))));
-  const [width, height] = [widest * BOX.across + 24, top * BOX.down + BOX.height + 2];
-  const frame = { viewBox: `-12 0 ${width} ${height}`, width, height, role: "img", "aria-label": caption };
+  const frame = { viewBox: `${-width / 2} 0 ${width} ${height}`, width, height, role: "img", "aria-label": caption };
   return html("figure", {}, svg("svg", frame, edges, shapes), more ? html("p", {}, quiet(`and ${number(more)} more`)) : []);
-}
-
-function edge(from, to) {
-  const start = from.y + BOX.height;
-  // An edge that skips rows bows out, so that the boxes between do not hide it.
-  const bow = to.y - from.y > BOX.down && from.x === to.x ? -BOX.across * 0.75 : 0;
-  return svg("path", { d: `M${from.x} ${start} C${from.x + bow} ${start + 10} ${to.x + bow} ${to.y - 10} ${to.x} ${to.y}` });
 }
 
 // The sections
@@ -96,7 +107,7 @@ function showHeader() {
   byId("title").textContent = title;
   document.title = `${title} - graphfold`;
   const facts = [report.format === "onnx" ? "ONNX" : "TensorFlow GraphDef", `graphfold ${report.graphfold}`];
-  facts.push(counted(report.changes.length, "change"), report.verification?.message ?? "not verified");
+  facts.push(counted(report.changes.length, "change"), report.verification ? `verification: ${report.verification.message}` : "not verified");
   fill(byId("subtitle"), {}, [facts.join(" \u00b7 ")]);
   fill(byId("totals"), {}, report.totals.map(([name, before, after, change]) =>
     card(html("div", {}, quiet(name), html("b", {}, change)), quiet(`${before} \u2192 `), html("strong", {}, after))));
@@ -117,11 +128,13 @@ function ruleCard(rule) {
   const details = html("details", {}, html("summary", {}, "The nodes"));
   const list = () => {
     const changes = report.changes.filter((change) => change.rule === rule.name);
-    const removed = (change) => (change.removed.length || !("at" in change) ? nodeList(change.removed) : [quiet("rewired "), named(change.at)]);
+    const isRewiring = (change) => !change.removed.length && "at" in change;
+    const removed = (change) => (isRewiring(change) ? [quiet("an edge at "), named(change.at)] : nodeList(change.removed));
     fill(details, {}, table(["Removed", "Added"], changes, (change) => [removed(change), nodeList(change.added)], 10));
   };
   details.addEventListener("toggle", list, { once: true });
-  return card(
+  const isWide = [sketch.before, sketch.after].reduce((sum, side) => sum + arranged(side.boxes).width, 0) > 700;
+  return html("div", { class: isWide ? "card wide" : "card" },
     html("h3", {}, rule.name, quiet(counted(rule.changes, "change"))),
     html("p", { class: "quiet" }, rule.identity ?? ""),
     html("div", { class: "sketch" }, drawing(sketch.before, "before"), quiet("\u2192"), drawing(sketch.after, "after")),
@@ -144,7 +157,8 @@ function searcher() {
   for (const { node, rule, reason } of report.declined) note(node, () => [code(rule), ` declined: ${reason}`]);
   for (const { node, reason } of report.transposes) note(node, () => [`stays: ${reason}`]);
   const story = (id) => notes.get(id)?.slice(0, 6).map((make) => html("div", {}, make())) ?? quiet(nodes[id].fate);
-  const texts = nodes.map((node) => (node.fate === "interim" ? "" : [node.name, node.op, ...(node.outputs ?? [])].join("\n").toLowerCase()));
+  const words = (node) => (node.fate === "interim" ? [] : [node.name, node.op, ...(node.outputs ?? [])]);
+  const texts = nodes.map((node) => words(node).join("\n").toLowerCase());
   return (query) => {
     const ids = [...texts.keys()].filter((id) => texts[id].includes(query));
     const isExact = (id) => nodes[id].name.toLowerCase() === query;

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphfold.ir.graph import ABSENT, Constant, Input, Node, Value
 from graphfold.report.text import counted
 from graphfold.rewrite.journal import Change
 
-_MOST_NODES = 10
+_MOST_NODES = 12
 _MOST_INPUTS = 3
 _CANDIDATES = 50
 Box = dict[str, Any]
@@ -24,61 +24,76 @@ def by_rule(changes: Sequence[Change]) -> dict[str, Any]:
     return {rule: _sketch(max(members[-_CANDIDATES:], key=_clarity)) for rule, members in grouped.items()}
 
 
-def _clarity(change: Change) -> tuple[bool, bool, int]:
+def _clarity(change: Change) -> tuple[bool, bool, int, int]:
     """Later changes rewire the nodes that one has added, which leaves its drawing with loose ends."""
     read = {value.producer for node in change.added for value in node.inputs}
     read.update(new.producer for _, new in change.replaced)
     ops = [sum(not isinstance(node, Constant) for node in nodes) for nodes in (change.removed, change.added)]
-    return max(ops) <= _MOST_NODES, read.issuperset(change.added), -abs(ops[0] - 3)
+    return max(ops) <= _MOST_NODES, read.issuperset(change.added), -len(change.replaced), -abs(ops[0] - 3)
 
 
 def _sketch(change: Change) -> dict[str, Any]:
-    site = [] if change.site is change.site.graph.sink else [change.site]
-    stays = [node for node in site if node not in change.removed and not change.replaced]
-    stays += [new.producer for old, new in change.replaced if _are_twins(old.producer, new.producer, change)]
-    old = [*(old.producer for old, _ in change.replaced), *stays]
-    new = [*(new.producer for _, new in change.replaced), *stays]
-    return {"before": _side(change.removed, old, stays, "removed"), "after": _side(change.added, new, stays, "added")}
+    added, site = set(change.added), change.site
+    stays = [] if change.replaced or site is site.graph.sink or site in change.removed else [site]
+    if not added and len(change.removed) == 1:  # A node that gives way to its twin is drawn beside it.
+        stays += [new.producer for old, new in change.replaced if old.producer.op_type == new.producer.op_type]
+    context = dict.fromkeys(stays, "context")
+    # A node that was removed at the end of the change had been rewired during it.
+    earlier = {new: old for old, new in reversed(change.replaced) if new.producer in added}
+    before = _Side(context | dict.fromkeys(change.removed, "removed"), earlier)
+    after = _Side(context | dict.fromkeys(change.added, "added"), {})
+    return {
+        "before": before.draw(old for old, _ in change.replaced),
+        "after": after.draw(n for _, n in change.replaced),
+    }
 
 
-def _are_twins(old: Node, new: Node, change: Change) -> bool:
-    return not change.added and old.op_type == new.op_type and len(change.removed) == 1
+class _Side:
+    """The nodes that have a role, each below what it reads."""
 
+    def __init__(self, roles: dict[Node, str], earlier: dict[Value, Value]) -> None:
+        self.roles = roles
+        self.earlier = earlier
+        self.boxes: list[Box] = []
+        self.placed: dict[Node, int | None] = {}
+        self.opened = 0
 
-def _side(changed: list[Node], results: list[Node], stays: list[Node], role: str) -> dict[str, Any]:
-    """The changed nodes and those that stay at the centre of the change, each with what it reads."""
-    roles = dict.fromkeys(stays, "context") | dict.fromkeys(changed, role)
-    ops = [node for node in changed if not isinstance(node, Constant)]
-    nodes = list(dict.fromkeys([*results, *ops])) or changed
-    drawn = nodes[:_MOST_NODES]
-    boxes: list[Box] = []
-    placed: dict[Node, int] = {}
-    entered: set[Node] = set()
+    def draw(self, results: Iterable[Value]) -> dict[str, Any]:
+        ops = [node for node in self.roles if not isinstance(node, Constant | Input)]
+        nodes = dict.fromkeys([*reversed([value.producer for value in results]), *ops]) or self.roles
+        for node in nodes:
+            if self.opened < _MOST_NODES:
+                self._place(node)
+        return {"boxes": self.boxes, "more": sum(node not in self.placed for node in nodes)}
 
-    def place(node: Node) -> int | None:
-        if node not in entered:
-            entered.add(node)
-            inputs = [value for value in node.inputs if value is not ABSENT] if node in drawn and node in roles else []
-            variables = [value.producer for value in inputs if not isinstance(value.producer, Constant)]
-            reads = [at for at in map(place, variables[:_MOST_INPUTS]) if at is not None]
-            if constants := [value for value in inputs if isinstance(value.producer, Constant)]:
-                reads.append(len(boxes))
-                boxes.append(_constants(constants, roles))
-            placed[node] = len(boxes)
+    def _place(self, node: Node) -> int | None:
+        """The position of the node's box, or None for the edge that closes a loop."""
+        if node not in self.placed:
+            self.placed[node] = None
+            self.opened += 1
+            reads = self._reads(node) if node in self.roles and self.opened <= _MOST_NODES else []
             label = "input" if isinstance(node, Input) else "constant" if isinstance(node, Constant) else node.op_type
             note = _shape(node.output) if node.outputs else ""
-            boxes.append({"label": str(label), "note": note, "role": roles.get(node, "context"), "reads": reads})
-        return placed.get(node)  # None for the edge that closes a loop.
+            self.placed[node] = len(self.boxes)
+            self.boxes.append(_box(str(label), note, self.roles.get(node, "context"), reads))
+        return self.placed[node]
 
-    for node in drawn:
-        place(node)
-    return {"boxes": boxes, "more": len(nodes) - len(drawn)}
+    def _reads(self, node: Node) -> list[int]:
+        operands = [*node.inputs, *(value for body in node.bodies for value in body.outputs)]
+        values = [self.earlier.get(value, value) for value in operands if value is not ABSENT]
+        variables = [value.producer for value in values if not isinstance(value.producer, Constant)]
+        reads = [position for position in map(self._place, variables[:_MOST_INPUTS]) if position is not None]
+        if constants := [value for value in values if isinstance(value.producer, Constant)]:
+            role = next((self.roles[value.producer] for value in constants if value.producer in self.roles), "context")
+            is_one = len(constants) == 1
+            label, note = ("constant", _shape(constants[0])) if is_one else (counted(len(constants), "constant"), "")
+            reads.append(len(self.boxes))
+            self.boxes.append(_box(label, note, role, []))
+        return reads
 
 
-def _constants(values: list[Value], roles: dict[Node, str]) -> Box:
-    role = next((roles[value.producer] for value in values if value.producer in roles), "context")
-    label, note = ("constant", _shape(values[0])) if len(values) == 1 else (counted(len(values), "constant"), "")
-    return {"label": label, "note": note, "role": role, "reads": []}
+def _box(label: str, note: str, role: str, reads: list[int]) -> Box:
+    return {"label": label, "note": note, "role": role, "reads": reads}
 
 
 def _shape(value: Value) -> str:
