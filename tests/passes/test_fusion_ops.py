@@ -228,6 +228,11 @@ def test_other_padding_stays(model):
     assert "Pad" in counts(check(model))
 
 
+def test_padding_stays_where_it_fills_an_empty_image_for_a_pool():
+    text = "g (float[1,1,H] x) => (float[1,1,?] y) { p = Pad(x, pads)  y = AveragePool <kernel_shape = [3]> (p) }"
+    assert_stays(parse(text, pads=[0, 0, 2, 0, 0, 2]), sizes=[{"H": 0}, {"H": 2}])
+
+
 # Products
 
 
@@ -305,6 +310,17 @@ def test_rotations_share_their_sign_and_pass_a_scale():
         {body} y = Mul(q, s) }}"""
     result = counts(check(parse(text, wq=weights(3, 4), wk=weights(3, 4, seed=1), s=0.3)))
     assert (result["Neg"], result["Mul"]) == (0, 5)
+
+
+@pytest.mark.parametrize(
+    ("batch", "scores", "fuses"), [("2", "Div(s, c)", True), ("N", "Div(s, c)", False), ("2", "Add(s, v)", False)]
+)
+def test_attention_without_a_mask_or_an_empty_input(batch, scores, fuses):
+    text = f"""g (float[2,3,4,5] q, float[{batch},3,4,5] k, float[2,3,4,4] v) => (float[2,3,4,4] y) {{
+        t = Transpose <perm = [0,1,3,2]> (k)  s = MatMul(q, t)  a = {scores}  p = Softmax(a)  y = MatMul(p, v) }}"""
+    special = np.where(weights(2, 3, 4, 5) > 2, np.nan, weights(2, 3, 4, 5))
+    result = check(parse(text, opset=23, c=1.7), sizes=[{"N": 2}], feeds=[{}, {"q": special}])
+    assert (ops(result) == "Attention") == fuses
 
 
 def test_a_mean_for_a_convolution_is_a_global_pool():

@@ -295,3 +295,14 @@ def test_a_scale_follows_its_elements_through_a_reshape(own, source, target):
     scale = weights(*own).astype(np.float64)
     moved = np.broadcast_to(reshaped(scale, source, target), target)
     np.testing.assert_array_equal(moved.ravel(), np.broadcast_to(scale, source).ravel())
+
+
+def test_a_step_on_a_value_of_unknown_type_stays():
+    assert_stays(
+        """<ir_version: 10, opset_import: ["": 18, "local": 1]>
+        g (float[2,2] x) => (float[2,2] y) { y = local.F(x, x) }
+        <domain: "local", opset_import: ["": 18]>
+        F (u, v) => (w) {
+            h = Constant <value = float {0.5}> ()  a = Mul(h, u)  b = Mul(h, v)  w = MatMul(a, b) }""",
+        only=["fusion"],
+    )

@@ -166,3 +166,10 @@ class GroupNorm(Normalization):
     """The same, with statistics that each group of neighbouring channels shares."""
 
     groups: Param[int]
+
+
+class Attention(Op):
+    """softmax(queries @ keys.T * scale) @ values, on tensors of batch, head, position and feature."""
+
+    data_slots = slice(0, 3)
+    scale: Param[float | None]

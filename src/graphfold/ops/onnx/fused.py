@@ -147,8 +147,10 @@ class RotaryEmbedding(Op):
         return self.x.shape
 
 
-class Attention(Op):
+class Attention(family.Attention):
     """Its inputs have their heads on axis 1, or side by side on the last of three axes."""
+
+    scale = Attr[float | None]("scale", None)
 
     def infer(self) -> Sequence[TensorType]:
         query, key, value = self.inputs[:3]

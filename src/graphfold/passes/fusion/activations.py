@@ -48,6 +48,7 @@ from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.affine import Affine, as_step
 from graphfold.passes.fusion.hints import can_fuse
 from graphfold.passes.fusion.polynomials import (
+    ARITHMETIC,
     Expander,
     Powers,
     is_close,
@@ -108,6 +109,8 @@ def _fuse(rw: Rewriter, node: Op, match: Match | None, family: type[Op], **param
 
 
 def _gelu(node: Erf | Tanh) -> Match | None:
+    if not isinstance(node.x.producer, ARITHMETIC) or not any(isinstance(r, ARITHMETIC) for r in node.output.uses):
+        return None
     argument = _ERF_ARGUMENT if isinstance(node, Erf) else _TANH_ARGUMENT
     x = next((x for x in sources(node.x) if matches(Expander([x]).expand(node.x), argument)), None)
     return x and _complete(node, x, _GELU)
@@ -122,9 +125,11 @@ def fuse_gelu(node: Erf | Tanh, rw: Rewriter) -> Replacement:
 
 def is_fused_at_run_time(node: Node) -> bool:
     """Whether this scale is part of a Gelu in a spelling that runtimes replace by a kernel of their own."""
+    if not isinstance(node, Mul | Div):
+        return False
     near = [source.producer for result in results(node.output)[:3] for source in sources(result)]
     near += [reader for result in results(node.output) for reader in result.uses]
-    for gate in near:
+    for gate in dict.fromkeys(near):
         if isinstance(gate, Tanh) or (isinstance(gate, Erf) and isinstance(gate.x.producer, Div)):
             match = _gelu(gate)
             if match is not None and match.scale == 1 and node in match.nodes:

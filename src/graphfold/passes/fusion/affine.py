@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import SMALL_BYTES, Tensor
 from graphfold.ops.families.elementwise import Add, BiasAdd, Div, Mul, Neg, Sub
 from graphfold.ops.families.fused import Normalization
 from graphfold.ops.families.linear import BatchNorm, Convolution
@@ -29,6 +31,8 @@ MAX_SIZE = 1 << 18
 _MAX_SCALE = 2.0**24
 _MAX_SHIFT = 256.0
 """x + shift is exact near its root. Spread over a sum it has the shift's rounding error, here 3e-5."""
+_NUMBERS: WeakKeyDictionary[Tensor, Array | None] = WeakKeyDictionary()
+"""Several rules look at each constant, in every round."""
 
 
 class Affine(NamedTuple):
@@ -124,13 +128,18 @@ def as_step(node: Node) -> Step | None:
     is_reversed = constant.tensor is None
     if is_reversed:
         x, constant = constant, x
-    if constant.tensor is None or x.tensor is not None or not _fits(constant.tensor.shape, x.shape):
+    if (
+        constant.tensor is None
+        or x.tensor is not None
+        or x.dtype is not dtype
+        or not _fits(constant.tensor.shape, x.shape)
+    ):
         return None
     array = numbers(constant)
     if array is None:
         return None
     if isinstance(node, Div):
-        return None if is_reversed or not array.all() else Step(node, x, Affine(1 / array))
+        return None if is_reversed or np.count_nonzero(array) < array.size else Step(node, x, Affine(1 / array))
     if isinstance(node, Sub):
         return Step(node, x, Affine(np.array(-1.0), array) if is_reversed else Affine(None, -array))
     return Step(node, x, Affine(array) if isinstance(node, Mul) else Affine(None, array))
@@ -202,8 +211,13 @@ def numbers(value: Value) -> Array | None:
     tensor = value.tensor
     if tensor is None or not tensor.dtype.is_float or not 0 < tensor.size <= MAX_SIZE:
         return None
+    if tensor in _NUMBERS:
+        return _NUMBERS[tensor]
     array = tensor.array().astype(np.float64)
-    return compact(array) if math.isfinite(peak(array)) else None
+    result = compact(array) if math.isfinite(peak(array)) else None
+    if tensor.nbytes <= SMALL_BYTES:
+        _NUMBERS[tensor] = result
+    return result
 
 
 def narrowed(array: Array, dtype: DType) -> Array | None:
@@ -220,6 +234,8 @@ def peak(array: Array) -> float:
 def compact(array: Array) -> Array:
     """The smallest array that broadcasts to the same, bit for bit."""
     array = np.asarray(array)
+    if array.size == 1:
+        return array.reshape(())
     for axis, size in enumerate(array.shape):
         if size > 1:
             rows = array.swapaxes(0, axis).view(np.int64)

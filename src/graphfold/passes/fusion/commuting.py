@@ -23,6 +23,10 @@ from graphfold.ops.families.slicing import Slice
 from graphfold.ops.op import Op
 from graphfold.passes.fusion.affine import MAX_SIZE, Affine, reshaped, with_rank
 
+FAMILIES = (
+    *(Reshaping, Transpose, Split, Concat, Slice, Gather, Pad),
+    *(Relu, LeakyRelu, PRelu, ReduceMean, ReduceSum, MaxPool, AveragePool, GlobalAveragePool),
+)
 _MAX_SIBLINGS = 16
 
 
@@ -36,6 +40,9 @@ class Part(NamedTuple):
 
 def data_uses(value: Value) -> list[Node]:
     """A reader for each use of the value's elements. Past a few, not all of them."""
+    if len(value.uses) == 1:
+        ((reader, places),) = value.uses.items()
+        return [] if isinstance(reader, ShapeOf) else [reader] * min(len(places), _MAX_SIBLINGS + 1)
     readers = (reader for reader, places in value.uses.items() if not isinstance(reader, ShapeOf) for _ in places)
     return list(itertools.islice(readers, _MAX_SIBLINGS + 1))
 

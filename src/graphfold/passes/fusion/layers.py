@@ -14,6 +14,7 @@ import numpy as np
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ir.tensor import PIECE_BYTES, SMALL_BYTES, ArrayTensor, Region, Tensor, deferred
+from graphfold.ops.families.elementwise import Add, Sub
 from graphfold.ops.families.fused import Normalization, TrailingNormalization
 from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
 from graphfold.ops.families.matmul import Gemm, MatMul
@@ -76,7 +77,7 @@ class Layer:
             constants[self.slot] = weights
         return self._with_bias(constants, change)
 
-    def in_front(self, change: Affine) -> Edit | None:
+    def in_front(self, change: Affine, *, may_add_bias: bool) -> Edit | None:
         constants: dict[int, Tensor] = {}
         if change.scale is not None:
             vector = as_vector(change.scale, self.input_axis, self.inputs)
@@ -86,7 +87,9 @@ class Layer:
             constants[self.slot] = weights
         if change.shift is None or not change.shift.any():
             return Edit(self.node, constants)
-        response = self._response(change.shift) if self.passes_shift else None
+        # The response costs a pass over the weights, so first see that it has somewhere to go.
+        has_place = self.takes_bias or may_add_bias or isinstance(self.node.output.sole_reader, Add | Sub)
+        response = self._response(change.shift) if self.passes_shift and has_place else None
         return None if response is None else self._with_bias(constants, Affine(None, response))
 
     def _scaled(self, scale: Array, arranged: Array | None) -> Tensor | None:
@@ -206,7 +209,7 @@ def absorb_behind(node: Node, change: Affine) -> Edit | None:
     return layer and layer.behind(change)
 
 
-def absorb_in_front(node: Node, value: Value, change: Affine) -> Edit | None:
+def absorb_in_front(node: Node, value: Value, change: Affine, *, may_add_bias: bool) -> Edit | None:
     """The node that makes of `value` what this one makes of `value`, scaled and shifted."""
     if isinstance(node, BatchNorm):
         found = statistics(node)
@@ -217,7 +220,7 @@ def absorb_in_front(node: Node, value: Value, change: Affine) -> Edit | None:
     layer = as_layer(node)
     if layer is None or value is not (node.x if isinstance(node, Convolution) else node.inputs[1 - layer.slot]):
         return None
-    return layer.in_front(change)
+    return layer.in_front(change, may_add_bias=may_add_bias)
 
 
 def _behind_batch_norm(node: BatchNorm, change: Affine) -> Edit | None:

@@ -15,17 +15,20 @@ import numpy as np
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import Add, Div, Mul, Sub
+from graphfold.ops.families.fused import Normalization
 from graphfold.ops.families.generating import ShapeOf
-from graphfold.ops.families.linear import BatchNorm, Conv
+from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.selecting import Concat
 from graphfold.passes.fusion import affine, commuting
 from graphfold.passes.fusion.affine import Affine, Step, as_step, is_sum
 from graphfold.passes.fusion.layers import Edit, absorb_behind, absorb_in_front, inputs_with
-from graphfold.passes.fusion.rotary import as_rotation
+from graphfold.passes.fusion.rotary import rotated_value
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 
+ON_ROUTE = (*commuting.FAMILIES, *affine.STEP_FAMILIES, Convolution, MatMul, Normalization)
+"""Every family that takes in a change or passes it on."""
 _MAX_VISITS = 40
 _MAX_TWINS = 64
 
@@ -56,16 +59,17 @@ class Route:
             return True
         if len(value.uses) > _MAX_VISITS or not change.fits(value.shape):
             return False
+        readers = [reader for reader in value.uses if reader is not but and not isinstance(reader, ShapeOf)]
+        readers.sort(key=lambda reader: isinstance(reader, Convolution | MatMul))  # Those may read their weights.
         return all(
-            len(positions) == 1 and self._attempt(reader, partial(self._push, reader, value, change))
-            for reader, positions in value.uses.items()
-            if reader is not but and not isinstance(reader, ShapeOf)
+            len(value.uses[reader]) == 1 and self._attempt(reader, partial(self._push, reader, value, change))
+            for reader in readers
         )
 
     def _attempt(self, node: Node, plan: Callable[[], bool], *, again: bool = False) -> bool:
         """Run a plan for a node, and take back what it planned if it fails."""
         self.visits += 1
-        if self.visits > _MAX_VISITS or (node in self.visited and not again):
+        if self.visits > _MAX_VISITS or not isinstance(node, ON_ROUTE) or (node in self.visited and not again):
             return False
         before = len(self.edits), len(self.visited), self.spare_nodes
         self.visited.append(node)
@@ -88,8 +92,8 @@ class Route:
             return False
         if (step := as_step(node)) is not None:
             return self._pull_into_step(step, change)
-        if change.is_uniform_scale and (rotation := as_rotation(node)) is not None and rotation.is_private:
-            return self.produce(rotation.x, change)
+        if change.is_uniform_scale and (rotated := rotated_value(node)) is not None:
+            return self.produce(rotated, change)
         if isinstance(node, Concat):
             parts = commuting.split_among(node.data, node.position, change)
             return parts is not None and all(map(self.pull, node.data, parts))
@@ -119,7 +123,7 @@ class Route:
     # Downstream
 
     def _push(self, node: Node, value: Value, change: Affine) -> bool:
-        if (edit := absorb_in_front(node, value, change)) is not None:
+        if (edit := absorb_in_front(node, value, change, may_add_bias=self.spare_nodes > 0)) is not None:
             return self._take(edit)
         if (targets := commuting.downstream(node, value, change)) is not None:
             return all(self.push(*target) for target in targets)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import Node
 from graphfold.ops.families.elementwise import Add, Div, Mul, Sub
 from graphfold.ops.families.linear import BatchNorm
 from graphfold.ops.op import Op
@@ -13,7 +13,7 @@ from graphfold.passes.fusion.activations import is_fused_at_run_time
 from graphfold.passes.fusion.affine import STEP_FAMILIES, Affine, Step, as_step, as_vector
 from graphfold.passes.fusion.commuting import data_uses
 from graphfold.passes.fusion.rounding import decides_integer, may_round
-from graphfold.passes.fusion.routes import Route, can_merge
+from graphfold.passes.fusion.routes import ON_ROUTE, Route, can_merge
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -24,8 +24,8 @@ _MAX_CHAIN = 3
 @rule(*STEP_FAMILIES)
 def fold_into_weights(node: Op, rw: Rewriter) -> Replacement:
     """layer(x, w, b) * s + t = layer(x, w * s, b * s + t), also for a batch norm and across reshapes."""
-    step = _movable(node)
-    if step is None or not _has_one_reader(step.x):
+    step = _movable(node) if _follows_route(node, is_shared=False) else None
+    if step is None:
         return None
     route = _route(step, rw)
     return step.input if route.pull(step.x, step.change) and _apply(route) else None
@@ -34,7 +34,7 @@ def fold_into_weights(node: Op, rw: Rewriter) -> Replacement:
 @rule(*STEP_FAMILIES, late=True)
 def fold_into_next_weights(node: Op, rw: Rewriter) -> Replacement:
     """layer(x * s + t, w, b) = layer(x, w * s, b + layer(t, w)), where no padding would miss the shift."""
-    step = _movable(node)
+    step = _movable(node) if all(isinstance(reader, ON_ROUTE) for reader in data_uses(node.output)) else None
     if step is None or not (step.change.can_spread or affine.is_sum(step.x)):
         return None
     route = _route(step, rw)
@@ -48,8 +48,8 @@ def fold_into_next_weights(node: Op, rw: Rewriter) -> Replacement:
 @rule(Mul, Div, late=True)
 def rescale_shared_value(node: Op, rw: Rewriter) -> Replacement:
     """y * f(y * s) = z * f(z) / s, where the layer before gives z = y * s and the one after divides."""
-    step = _movable(node)
-    if step is None or _has_one_reader(step.x) or step.change.scale is None or not step.change.scale.all():
+    step = _movable(node) if _follows_route(node, is_shared=True) else None
+    if step is None or step.change.scale is None or not step.change.scale.all():
         return None
     route = _route(step, rw)
     if not route.produce(step.x, step.change) or not route.push(step.x, Affine(1 / step.change.scale), but=node):
@@ -100,8 +100,13 @@ def _movable(node: Node) -> Step | None:
     return step if step is not None and step.change.is_moderate else None
 
 
-def _has_one_reader(value: Value) -> bool:
-    return len(data_uses(value)) == 1
+def _follows_route(node: Node, *, is_shared: bool) -> bool:
+    """A quick look at the node's one variable input."""
+    variables = [value for value in node.inputs if value.tensor is None]
+    if len(variables) != 1 or not isinstance(variables[0].producer, ON_ROUTE):
+        return False
+    readers = data_uses(variables[0])
+    return (len(readers) > 1) == is_shared and all(isinstance(reader, ON_ROUTE) for reader in readers)
 
 
 def _route(step: Step, rw: Rewriter) -> Route:

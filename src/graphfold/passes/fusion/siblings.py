@@ -92,7 +92,7 @@ def merge_sibling_layers(node: Op, rw: Rewriter) -> Replacement:
         return None
     axis = 1 if isinstance(node, Conv) else rank - 1
     parts, biases = _with_biases(group)
-    if len(group) == 2 and not biases and plan_for(parts, axis, rw) is None:
+    if len(group) == 2 and not biases and not _are_reshaped_alike(parts, axis) and plan_for(parts, axis, rw) is None:
         return None
     old = [value for member in group for value in member.node.inputs[1:]]
     growth = sum(member.weights.nbytes for member in group) - freed_bytes(old, *(member.node for member in group))
@@ -108,6 +108,13 @@ def merge_sibling_layers(node: Op, rw: Rewriter) -> Replacement:
     whole = affine.write(rw, whole, Affine(None, np.concatenate(biases))) if biases else whole
     replace_by_parts(rw, whole, axis, parts)
     return None
+
+
+def _are_reshaped_alike(parts: Sequence[Value], axis: int) -> bool:
+    """Whether one Reshape in front of the Split can stand for one behind each part."""
+    shapes = [reader.output.shape for part in parts if isinstance(reader := part.sole_reader, Reshaping)]
+    others = {(shape[:axis], shape[axis + 1 :]) for shape in shapes if shape and len(shape) > axis}
+    return len(shapes) == len(parts) and all(shapes) and [pair[0] for pair in others] == [(parts[0].shape or ())[:axis]]
 
 
 def _with_biases(group: list[_Sibling]) -> tuple[list[Value], list[Array]]:

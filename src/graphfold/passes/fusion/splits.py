@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfold.ir import dims
 from graphfold.ir.graph import Value
 from graphfold.ops.axes import keeps_elements
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.elementwise import Add, Div, Mul, Sub, Unary
-from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
+from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.families.selecting import Split
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
@@ -34,7 +33,7 @@ class Plan(NamedTuple):
 
 @rule(Split, late=True)
 def merge_ops_behind_split(node: Split, rw: Rewriter) -> Replacement:
-    """f(a), f(b) = split(f(x)) for a, b = split(x), where f is elementwise, a Reshape or a Transpose."""
+    """f(a), f(b) = split(f(x)) for a, b = split(x), where f is elementwise or a Transpose."""
     axis = node.position
     plan = None if axis is None or not 1 < len(node.outputs) <= MAX_PARTS else plan_for(node.outputs, axis, rw)
     if plan is not None:
@@ -59,8 +58,6 @@ def plan_for(parts: Sequence[Value], axis: int, rw: Rewriter) -> Plan | None:
         return _plan_binary(readers, parts, axis, sizes, rw)
     if any(reader.x is not part for reader, part in zip(readers, parts, strict=True)):
         return None
-    if isinstance(first, Reshaping):
-        return _plan_reshape(readers, axis, sum(sizes), rw)
     signature = rw.dialect.signature(first)
     if any(other.inputs[1:] != first.inputs[1:] or rw.dialect.signature(other) != signature for other in readers):
         return None
@@ -70,23 +67,6 @@ def plan_for(parts: Sequence[Value], axis: int, rw: Rewriter) -> Plan | None:
         return Plan(lambda whole: rw.with_data(first, whole), first.perm.index(axis))
     is_pointwise = isinstance(first, Unary | Cast) and all(value.tensor is not None for value in first.inputs[1:])
     return Plan(lambda whole: rw.with_data(first, whole), axis) if is_pointwise else None
-
-
-def _plan_reshape(readers: list[Op], axis: int, total: int, rw: Rewriter) -> Plan | None:
-    """The axis that is split must start an axis of the results, which differ in no other."""
-    source, shapes = readers[0].x.shape or (), [reader.output.shape or () for reader in readers]
-    before, shape = dims.product(source[:axis]), shapes[0]
-    place = next((at for at in reversed(range(len(shape))) if dims.product(shape[:at]) == before), None)
-    while place is not None and place > axis and shape[place - 1] == 1 and shape[place] != source[axis]:
-        place -= 1
-    if place is None or any((*s[:place], *s[place + 1 :]) != (*shape[:place], *shape[place + 1 :]) for s in shapes):
-        return None
-    sizes = _sizes([reader.output for reader in readers], place) if len(set(map(len, shapes))) == 1 else None
-    if sizes is None or not rw.supports(Reshape, readers[0].x.dtype):
-        return None
-    whole = (*source[:axis], total, *source[axis + 1 :])
-    target = rw.native(Reshape).constant_target(whole, (*shape[:place], sum(sizes), *shape[place + 1 :]))
-    return None if target is None else Plan(lambda x: rw.reshape(x, target), place)
 
 
 def _plan_binary(
