@@ -125,8 +125,8 @@ def test_what_is_not_certain_is_refused(opset, body, version, message):
         graphfold.optimize(model(body, opset), opset=version)
 
 
-def test_the_hint_names_the_oldest_opset_that_fuses_the_most(tmp_path):
+def test_the_hint_names_the_oldest_opset_that_fuses_the_most():
     text = """g (float[N] x) => (float[N] y) {
         a = Div(x, root)  e = Erf(a)  s = Add(e, one)  m = Mul(x, s)  y = Mul(m, half) }"""
-    onnx.save(parse(text, opset=13, root=2**0.5, one=1.0, half=0.5), tmp_path / "in.onnx")
-    assert opset_hint(pipeline.run(formats.load(tmp_path / "in.onnx"), Options())) == (20, 4)
+    (hint,) = graphfold.inspect(parse(text, opset=13, root=2**0.5, one=1.0, half=0.5)).hints
+    assert (hint.option, hint.effect.split()[-2]) == ("--opset 20", "4")

@@ -147,24 +147,6 @@ class RotaryEmbedding(Op):
         return self.x.shape
 
 
-class Attention(family.Attention):
-    """Its inputs have their heads on axis 1, or side by side on the last of three axes."""
-
-    scale = Attr[float | None]("scale", None)
-
-    def infer(self) -> Sequence[TensorType]:
-        query, key, value = self.inputs[:3]
-        shape: PartialShape = None
-        if query.shape is not None:
-            width = None if value.shape is None else value.shape[-1]
-            if query.rank == 3:
-                heads = self.attrs["q_num_heads"], self.attrs["kv_num_heads"]
-                width = width // heads[1] * heads[0] if isinstance(width, int) else None
-            shape = (*query.shape[:-1], width)
-        unknown = [None] * 4
-        return [(query.dtype, shape), (key.dtype, unknown), (value.dtype, unknown), (query.dtype, unknown)]
-
-
 TABLE: dict[str, type[Node]] = {
     "Log": family.Log,
     "Round": family.Round,
@@ -189,5 +171,4 @@ TABLE: dict[str, type[Node]] = {
     "MeanVarianceNormalization": MeanVarianceNorm,
     "LRN": _PerImage,
     "RotaryEmbedding": RotaryEmbedding,
-    "Attention": Attention,
 }

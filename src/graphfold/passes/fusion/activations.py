@@ -8,7 +8,6 @@ overflows where the op does not, and ONNX Runtime computes it four times faster 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +49,7 @@ from graphfold.passes.fusion.hints import can_fuse
 from graphfold.passes.fusion.polynomials import (
     ARITHMETIC,
     Expander,
-    Powers,
+    Polynomial,
     is_close,
     matches,
     private_nodes,
@@ -62,11 +61,11 @@ from graphfold.passes.fusion.rounding import may_round
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
-_ERF_ARGUMENT = {(1,): math.sqrt(0.5)}
-_TANH_ARGUMENT = {(1,): math.sqrt(2 / math.pi), (3,): math.sqrt(2 / math.pi) * 0.044715}
+_ERF_ARGUMENT: Polynomial = {(1,): math.sqrt(0.5)}
+_TANH_ARGUMENT: Polynomial = {(1,): math.sqrt(2 / math.pi), (3,): math.sqrt(2 / math.pi) * 0.044715}
 # Polynomials in x and in the result g of the op that a rule starts from.
-_X_TIMES_G = {(1, 1): 1.0}
-_GELU = {(1, 0): 0.5, (1, 1): 0.5}
+_X_TIMES_G: Polynomial = {(1, 1): 1.0}
+_GELU: Polynomial = {(1, 0): 0.5, (1, 1): 0.5}
 
 
 class Match(NamedTuple):
@@ -83,7 +82,7 @@ class Match(NamedTuple):
         return len(self.nodes) - (1 if self.scale == 1 else 2)
 
 
-def _complete(node: Op, x: Value, formula: Mapping[Powers, float]) -> Match | None:
+def _complete(node: Op, x: Value, formula: Polynomial) -> Match | None:
     """The match that ends where the formula is complete, or else where it is but for a factor."""
     expander, found = Expander([x, node.output]), None
     for result in results(node.output):
@@ -113,7 +112,7 @@ def _gelu(node: Erf | Tanh) -> Match | None:
         return None
     argument = _ERF_ARGUMENT if isinstance(node, Erf) else _TANH_ARGUMENT
     x = next((x for x in sources(node.x) if matches(Expander([x]).expand(node.x), argument)), None)
-    return x and _complete(node, x, _GELU)
+    return None if x is None else _complete(node, x, _GELU)
 
 
 @rule(Erf, Tanh)

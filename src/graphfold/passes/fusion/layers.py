@@ -206,7 +206,7 @@ def absorb_behind(node: Node, change: Affine) -> Edit | None:
     if isinstance(node, Gather):
         return _behind_lookup(node, change)
     layer = as_layer(node)
-    return layer and layer.behind(change)
+    return None if layer is None else layer.behind(change)
 
 
 def absorb_in_front(node: Node, value: Value, change: Affine, *, may_add_bias: bool) -> Edit | None:

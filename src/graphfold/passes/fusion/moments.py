@@ -19,13 +19,13 @@ from graphfold.ops.families.reducing import Reduce, ReduceMean, ReduceSum
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.op import Op
 from graphfold.passes.fusion.affine import Affine, as_step, compact
-from graphfold.passes.fusion.polynomials import Expander, is_close, matches, private_nodes, results, sources
+from graphfold.passes.fusion.polynomials import Expander, Polynomial, is_close, matches, private_nodes, results, sources
 
 Axes = tuple[int, ...]
 
 # Polynomials in x and its mean.
-_CENTRED = {(1, 0): 1.0, (0, 1): -1.0}
-_DEVIATION = {(2, 0): 1.0, (1, 1): -2.0, (0, 2): 1.0}
+_CENTRED: Polynomial = {(1, 0): 1.0, (0, 1): -1.0}
+_DEVIATION: Polynomial = {(2, 0): 1.0, (1, 1): -2.0, (0, 2): 1.0}
 
 
 class Reduction(NamedTuple):
@@ -91,7 +91,7 @@ def _mean_square(value: Value) -> Spread | None:
         if found and found.axes == squares.axes and matches(Expander([found.x, mean]).expand(squares.x), _DEVIATION):
             return Spread(found.x, found.axes, mean)
     x = _square_root_of(squares.x)
-    return x and Spread(x, squares.axes, None)
+    return None if x is None else Spread(x, squares.axes, None)
 
 
 def _spread(value: Value) -> Spread | None:

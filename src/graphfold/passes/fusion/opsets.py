@@ -19,7 +19,6 @@ from graphfold.ir.graph import ABSENT, Graph, Node, Value
 from graphfold.ops.families.generating import ShapeOf
 from graphfold.ops.families.reshaping import Flatten
 from graphfold.ops.onnx.dialect import NEWEST_OPSET, OLDEST_OPSET, OnnxDialect
-from graphfold.ops.op import Op
 from graphfold.passes.fusion.layers import inputs_with
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rewriter import Rewriter
@@ -112,7 +111,7 @@ class _Draft:
     def become(self, op_type: str) -> None:
         node = self.node
         node.op_type, node.edited = op_type, True
-        if isinstance(node, Op):
+        if type(node) is not Node:
             node.__class__ = self.rw.dialect.classify(op_type)
 
     @property

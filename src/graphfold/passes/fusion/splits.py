@@ -62,7 +62,7 @@ def plan_for(parts: Sequence[Value], axis: int, rw: Rewriter) -> Plan | None:
     if any(other.inputs[1:] != first.inputs[1:] or rw.dialect.signature(other) != signature for other in readers):
         return None
     if isinstance(first, Transpose) and first.perm is not None:
-        if any(keeps_elements(first.perm, part.shape) for part in parts):
+        if any(keeps_elements(first.perm, part.shape or ()) for part in parts):
             return None  # It is free on that part, and would be a copy on the whole.
         return Plan(lambda whole: rw.with_data(first, whole), first.perm.index(axis))
     is_pointwise = isinstance(first, Unary | Cast) and all(value.tensor is not None for value in first.inputs[1:])
