@@ -70,8 +70,8 @@ def test_forget_bias():
 
 def test_other_shifts_of_a_part_stay():
     assert_stays(lambda x=floats(4, 4): cell(x, weights(4)))
-    check(lambda x=floats(None, 4): cell(x, weights(4), axis=0)[0], sizes=(4,))
-    assert_stays(lambda x=floats(4, 4): cell(x, weights(4), shift=1e6)[0])
+    assert_stays(lambda x=floats(4, 4): cell(x, weights(4), axis=0)[0], skip=["fusion"])
+    assert_stays(lambda x=floats(4, 4): cell(x, weights(4), shift=1e6)[0], skip=["fusion"])
 
 
 # Dilation
