@@ -12,7 +12,7 @@ from graphfold.ops.families.selecting import Gather
 from graphfold.ops.graphdef.flow import ControlTrigger, Merge, Switch
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.anchors import has_data_readers
-from graphfold.passes.switches.conditions import is_effect
+from graphfold.passes.switches.conditions import is_effect, successors
 from graphfold.passes.switches.gates import flow_gates, takes_controls
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, graph_rule, rule
@@ -145,16 +145,16 @@ def shared_switch(rw: Rewriter) -> None:
     """A Switch that is there only to gate other nodes leaves that to one that carries data on the same predicate."""
     if flow_gates(rw).is_plain:
         return
-    for node in [node for node in rw.graph.nodes if isinstance(node, Switch) and node.x is node.predicate]:
+    for node in [node for node in rw.nodes() if isinstance(node, Switch) and node.x is node.predicate]:
         if not node.alive or node.keep or node.dependents or node.is_in_loop_header or has_data_readers(node):
             continue
-        rw.nodes()
         other = next((other for other in node.predicate.uses if _can_gate_for(other, node, rw)), None)
         if other is not None:
             rw.site, anchors = node, flow_gates(rw).anchors
             for side, new in zip(node.outputs, other.outputs, strict=True):
                 for pivot in list(side.uses):
                     flow_gates(rw).redirect(pivot, [anchors.copy(new, ()).producer])
+            _keep_order(other)
             rw.commit()
 
 
@@ -166,6 +166,16 @@ def _can_gate_for(other: Node, node: Switch, rw: Rewriter) -> bool:
         return False
     gated = {gated for side in node.outputs for pivot in side.uses for gated in pivot.dependents}
     return conditions.of(other) == conditions.of(node) and not _comes_after(other, gated)
+
+
+def _keep_order(start: Node) -> None:
+    """Renumber what now comes after this node, since `_comes_after` relies on the numbers."""
+    pending = [start]
+    for node in pending:
+        for later in () if node.feeds_back else successors(node):
+            if later.order < node.order or (node is start and later.order == node.order):
+                later.order = node.order
+                pending.append(later)
 
 
 def _comes_after(node: Node, sources: set[Node]) -> bool:

@@ -183,7 +183,7 @@ class Conditions:
         return any(value.producer.feeds_back and value.producer in self.after_effects for value in merge.inputs)
 
     def _sides(self, node: Switch) -> tuple[Tokens, ...]:
-        predicate, is_negated = _deciding(node.predicate)
+        predicate, is_negated = deciding(node.predicate)
         count, frame = len(node.outputs), self.frame(predicate)
         sides = [self._token((predicate, node.op_type == "_SwitchN", count, i), frame, True) for i in range(count)]
         self._all_sides.update(dict.fromkeys(sides, reduce(or_, sides)))
@@ -234,7 +234,7 @@ def _sources(node: Node) -> list[Node]:
     return [*sources, *node.controls]
 
 
-def _deciding(predicate: Value) -> tuple[Value, bool]:
+def deciding(predicate: Value) -> tuple[Value, bool]:
     """The value that a predicate is a copy of, and whether it is its negation."""
     is_negated = False
     while True:
