@@ -152,8 +152,7 @@ def test_hints_are_kept_true():
     def graph(x=floats(2, 3)):
         root = tf.sqrt(4.0)
         with tf.colocate_with(root), tf.device("/cpu:0"):
-            y = tf.transpose(tf.tanh(tf.transpose(x * root)))
-        return y
+            return tf.transpose(tf.tanh(tf.transpose(x * root)))
 
     original = build(graph)
     for item in original.node:

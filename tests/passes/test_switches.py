@@ -105,8 +105,7 @@ def test_deadness_follows_control_edges_but_not_the_one_from_a_switch():
 
 def test_a_merge_ignores_a_control_that_may_be_dead():
     def graph(x=floats(3), p=FLAG):
-        check_ = tf.Assert(True, [switch(x, p)[1]])
-        return after([check_, tf.print(switch(x, p)[1], output_stream="file:///dev/null")], lambda: merge(x)[0])
+        return after([raw.Assert(condition=True, data=[switch(x, p)[1]])], lambda: merge(x)[0])
 
     assert counts(check(graph))["Merge"] == 1
 
@@ -130,7 +129,7 @@ def test_an_output_that_is_always_dead_stays_an_error():
 def test_constants_fold_under_their_gates():
     def graph(p=FLAG):
         false, true = switch(tf.constant([4.0, 9.0]), p)
-        return merge(-false, tf.sqrt(true))
+        return merge(-false, tf.sqrt(true))[0]
 
     assert ops(check(graph)) == "Identity Identity Merge Switch"
 

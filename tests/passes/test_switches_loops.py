@@ -118,7 +118,7 @@ def test_the_branches_of_an_undecided_if_are_optimized():
 
 def test_calls_are_inlined_by_either_spelling():
     def graph(x=floats(3)):
-        by_name = legacy.Defun(tf.float32)(lambda a: tf.sin(a) * tf.sqrt(4.0))
+        by_name = legacy.Defun(tf.float32, func_name="Twice")(lambda a: tf.sin(a) * tf.sqrt(4.0))
         return tf.function(lambda a: tf.tanh(tf.function(tf.exp)(a)))(by_name(x))
 
     result = check(build(graph, functional=True))

@@ -31,6 +31,8 @@ LAST_PRODUCER_WITHOUT_SCALARS = 21
 """Up to this version, a Placeholder whose shape has no dimensions takes any shape."""
 
 _COUNTS = ("N", "num", "num_split", "num_outs", "num_partitions")
+_ONE_RESULT = ("Merge", "FusedBatchNorm")
+"""Ops whose other outputs are by-products."""
 Scope = dict[str, Node]
 
 
@@ -263,7 +265,10 @@ def _take_ends_as_outputs(graph: Graph) -> None:
     """A conditional leaves unread copies of its predicate behind, which are no results."""
     ends = [node for node in graph.nodes if not node.is_used]
     results = [node for node in ends if not isinstance(node, Input) and not _is_pivot(node)] or ends
-    _set_outputs(graph, [v for node in results for v in node.outputs], [node for node in results if not node.outputs])
+    outputs = [
+        value for node in results for value in node.outputs[: 1 if node.op_type.startswith(_ONE_RESULT) else None]
+    ]
+    _set_outputs(graph, outputs, [node for node in results if not node.outputs])
 
 
 def _is_pivot(node: Node) -> bool:

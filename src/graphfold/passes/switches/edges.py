@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from graphfold.ir.graph import Constant, Input, Node, Sink
+from graphfold.ir.graph import Constant, Input, Node, Sink, Value
 from graphfold.ops.families.elementwise import Identity
-from graphfold.ops.graphdef.flow import ControlTrigger, IdentityN, Merge
+from graphfold.ops.graphdef.flow import ControlTrigger, IdentityN, Merge, Switch
+from graphfold.ops.graphdef.signatures import is_reference
+from graphfold.passes.switches.anchors import is_pivot
 from graphfold.passes.switches.gates import flow_gates, takes_controls
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -29,6 +31,22 @@ def control_edges(node: Node, rw: Rewriter) -> Replacement:
     if set(controls) != set(node.controls):
         rw.set_controls(node, controls)
     return None
+
+
+@rule(Node)
+def gate_by_data(node: Node, rw: Rewriter) -> Replacement:
+    """A node that reads x and waits for one side of Switch(x, p) reads that side."""
+    if node.controls and takes_controls(node):
+        for side in [control.inputs[0] for control in node.controls if is_pivot(control)]:
+            switch = side.producer
+            if isinstance(switch, Switch) and switch.x in node.inputs and _is_plain(switch.x):
+                rw.set_input(node, node.inputs.index(switch.x), side)
+    return None
+
+
+def _is_plain(value: Value) -> bool:
+    """A constant is better read directly, and a variable must be read at the node's own time."""
+    return value.tensor is None and not is_reference(value)
 
 
 @rule(Constant)
@@ -75,4 +93,4 @@ def identity_n(node: IdentityN, rw: Rewriter) -> Replacement:
     return None
 
 
-RULES = [control_edges, gated_constant, gated_identity, identity_n]
+RULES = [control_edges, gate_by_data, gated_constant, gated_identity, identity_n]
