@@ -7,6 +7,7 @@ import contextlib
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
@@ -104,7 +105,10 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace | str:
             raise OptionError("start with a command, as in `graphfold optimize IN OUT` (see graphfold --help)")
         raise unknown_name("command", command, _COMMANDS)
     purpose, files, keywords = _COMMANDS[command]
-    parser = _Parser(prog=f"graphfold {command}", description=f"{purpose.capitalize()}.", allow_abbrev=False)
+    parser = _Parser(
+        prog=f"graphfold {command}", description=f"{purpose.capitalize()}.", allow_abbrev=False, add_help=False
+    )
+    parser.formatter_class = partial(argparse.HelpFormatter, max_help_position=34, width=120)
     parser.usage = " ".join(["%(prog)s", *files, "[options]"])
     for file in files:
         parser.add_argument(file, help=argparse.SUPPRESS)

@@ -13,6 +13,7 @@ from graphfold import cli
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "classifier.onnxtxt"
 COMMAND = [sys.executable, "-m", "graphfold"]
+_UNUSUAL = ("NO_COLOR", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
 
 
 class Outcome(NamedTuple):
@@ -37,7 +38,7 @@ def refusal(*arguments):
 
 def start(command, *, env=None, **streams):
     """A process that imports graphfold from this checkout."""
-    inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
+    inherited = {name: value for name, value in os.environ.items() if name not in _UNUSUAL}
     environment = inherited | {"PYTHONPATH": str(ROOT / "src"), "TERM": "xterm"} | (env or {})
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
     return subprocess.Popen(list(map(str, command)), env=environment, text=True, **streams)

@@ -17,9 +17,9 @@ T = TypeVar("T")
 class Option(Generic[T]):
     """`read` takes what a caller passes or a user types. An option without a `metavar` is a switch."""
 
-    def __init__(self, read: Callable[[Any], T], default: T, metavar: str, purpose: str) -> None:
+    def __init__(self, read: Callable[[Any], T], default: Any, metavar: str, purpose: str) -> None:
         self.read = read
-        self.default = default
+        self.default: T = default
         self.metavar = metavar
         self.purpose = purpose
 
@@ -88,7 +88,7 @@ class Options:
     def request(self) -> Request:
         from graphfold.formats.document import Request
 
-        return Request(self.outputs, {kind.described: kind for kind in self.extensions if isinstance(kind, type)})
+        return Request(self.outputs, {item.described: item for item in self.extensions if hasattr(item, "described")})
 
 
 OPTIONS: Mapping[str, Option[Any]] = {name: item for name, item in vars(Options).items() if isinstance(item, Option)}

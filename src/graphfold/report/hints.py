@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _MOST_STEPS = 16
 """How far a search goes. Every run pays for its hints, so they must cost next to nothing."""
 _LEAST_BYTES = 1024
-_LAYOUT_NAMES = {(0, 3, 1, 2): "NHWC:NCHW", (0, 2, 3, 1): "NCHW:NHWC"}
+_LAYOUT_NAMES: dict[tuple[int, ...], str] = {(0, 3, 1, 2): "NHWC:NCHW", (0, 2, 3, 1): "NCHW:NHWC"}
 
 
 class Hint(NamedTuple):
