@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, span
 from graphfold.ops.families import fused, linear, reducing, selecting
 from graphfold.ops.families.elementwise import Elementwise
@@ -38,6 +38,8 @@ class Rate(NamedTuple):
 
 _TRANSPOSE = {"onnx": 0.1, "graphdef": 1.0}
 """Per byte. TensorFlow's is so slow that few of its ops are worth one."""
+_SCATTERING = 1.6
+"""Per byte, for a Transpose that moves the last axis and more than one."""
 _NOISE = 2000
 """A delay below this is less than the overhead of the Transposes that go."""
 _RATES: list[tuple[tuple[type[Node], ...], Rate]] = [
@@ -65,7 +67,20 @@ class Charges:
         rate = _rate_of(type(node))
         if rate is None or _is_exempt(node):
             return 0
-        delay = self._time(node, axis_map, rate, order) - self._time(node, axis_map, rate, span(axis_map.rank))
+        before, after = (self._time(node, axis_map, rate, each) for each in (span(axis_map.rank), order))
+        return self._in_bytes(after - before)
+
+    def for_scattering(self, value: Value, source: Order, target: Order) -> int:
+        """What a Transpose between two layouts costs beyond its bytes, if it has to fetch the elements one by one."""
+        shape = value.shape or ()
+        long = [source.index(axis) for axis in target if shape[axis] != 1]
+        if not long or long[-1] == max(long):
+            return 0
+        if any(rest == sorted(rest) for rest in ([axis for axis in long if axis != lone] for lone in long)):
+            return 0  # Runtimes have kernels for moving one axis.
+        return self._in_bytes((_SCATTERING - self._transpose) * self.sizes.nbytes(value))
+
+    def _in_bytes(self, delay: float) -> int:
         return int(delay / self._transpose) if delay > _NOISE else 0
 
     def _time(self, node: Node, axis_map: AxisMap, rate: Rate, order: Order) -> float:

@@ -146,6 +146,15 @@ class Problem:
             self._ends[choice] = [end for end in found if end is not None]
         return self._ends[choice]
 
+    def surcharge(self, net: Net, copy: Layout) -> int:
+        """For a new copy that it takes a slow Transpose to reach, unless the tensor has one already."""
+        if len(copy) != net.root.rank or net.root.tensor is not None:
+            return 0
+        first, *others = net.layouts
+        if any(self.charges.for_scattering(net.root, first, other) for other in others):
+            return 0
+        return max(self.charges.for_scattering(net.root, layout, copy) for layout in net.layouts)
+
     def extra_charge(self, choice: Choice, state: Hashable) -> int:
         """What this state costs more than the present one, besides Transposes."""
         return self._charge(choice, state) - self._charge(choice, choice.state)

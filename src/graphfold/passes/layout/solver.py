@@ -126,7 +126,7 @@ def _terms(problem: Problem, move: Move) -> Terms:
             del saved[net, only_copy[net, len(copy)]]
             terms.ties.append(Term(net.price(copy), joined))
         elif net.users.get(copy, 0) == len(leaving.get((net, copy), ())):
-            terms.costs.append(Term(net.price(copy), joined))
+            terms.costs.append(Term(net.price(copy) + problem.surcharge(net, copy), joined))
     terms.gains.extend(Term(net.price(copy), left) for (net, copy), left in saved.items())
     for choice, state in move.items():
         if change := problem.extra_charge(choice, state):
