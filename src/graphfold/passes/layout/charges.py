@@ -42,6 +42,8 @@ _SCATTERING = 1.6
 """Per byte, for a Transpose that moves the last axis and more than one."""
 _NOISE = 2000
 """A delay below this is less than the overhead of the Transposes that go."""
+_LEAST_SHARE = 0.25
+"""Broadcasting that is slower by less than this share of a Transpose does not show in measurements."""
 _RATES: list[tuple[tuple[type[Node], ...], Rate]] = [
     ((Elementwise,), Rate(per_copy=20)),
     ((reducing.Softmax, fused.LogSoftmax), Rate(innermost=0.5, elsewhere=3.5)),
@@ -68,7 +70,8 @@ class Charges:
         if rate is None or _is_exempt(node):
             return 0
         before, after = (self._time(node, axis_map, rate, each) for each in (span(axis_map.rank), order))
-        return self._in_bytes(after - before)
+        charge = self._in_bytes(after - before)
+        return charge if not axis_map.broadcasts or charge > _LEAST_SHARE * self.sizes.nbytes(node.output) else 0
 
     def for_scattering(self, value: Value, source: Order, target: Order) -> int:
         """What a Transpose between two layouts costs beyond its bytes, if it has to fetch the elements one by one."""

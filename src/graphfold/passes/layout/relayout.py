@@ -11,8 +11,9 @@ from collections.abc import Iterable
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ops.axes import inverse, is_identity, permute
 from graphfold.ops.families.control import Loop
+from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.layout.choices import Layout, Mover
-from graphfold.passes.layout.problem import Problem, origin
+from graphfold.passes.layout.problem import Problem, is_relabelling, origin
 from graphfold.passes.layout.solver import solve
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
@@ -53,8 +54,21 @@ def _rebuild(rw: Rewriter, mover: Mover, copies: _Copies) -> None:
             rw.context.inference.refine_shape(new, permute(old.shape, layout))
         if not is_identity(layout) and node.name and new.producer.name is None:
             new.producer.name = f"{node.name}_permuted"
-        if old.uses:
-            rw.replace(old, rw.transpose(new, inverse(layout)))
+        _hand_over(rw, old, new, inverse(layout))
+
+
+def _hand_over(rw: Rewriter, old: Value, new: Value, back: Layout) -> None:
+    """`old` is `new` transposed by `back`. No other rule gets to see two Transposes in a row."""
+    is_read = False
+    for reader in list(old.uses):
+        if isinstance(reader, Transpose) and reader.x is old and is_relabelling(reader) and not is_identity(back):
+            rw.site = reader
+            rw.replace(reader.output, rw.transpose(new, permute(back, reader.perm or ())))
+        else:
+            is_read = True
+    if is_read:
+        rw.site = old.producer
+        rw.replace(old, rw.transpose(new, back))
 
 
 class _Copies:

@@ -41,7 +41,7 @@ class _Run(NamedTuple):
     """How many of those move elements."""
 
 
-@rule(*_MOVES, reading=(*_MOVES, Elementwise))
+@rule(*_MOVES)
 def shortest_run(node: Op, rw: Rewriter) -> Replacement:
     """Reshapes and Transposes in a row = at most one Transpose between two Reshapes."""
     if (plan := _shorter(node, rw)) is None:
@@ -76,7 +76,7 @@ def _shorter(last: Op, rw: Rewriter) -> tuple[_Run, Shape, Order] | None:
     return None
 
 
-@rule(Reshaping, Transpose, reading=(*_MOVES, Elementwise), late=True)
+@rule(Reshaping, Transpose, late=True)
 def block_shuffle(node: Op, rw: Rewriter) -> Replacement:
     """Reshape(Transpose(Reshape(x))) = DepthToSpace(x) or SpaceToDepth(x), where it is exactly that."""
     result = node.output.shape
@@ -90,10 +90,10 @@ def block_shuffle(node: Op, rw: Rewriter) -> Replacement:
 
 def _runs(last: Op, rw: Rewriter) -> list[_Run]:
     """The runs that end at this node and have a Transpose, longest first."""
-    if not isinstance(last.x.producer, (*_MOVES, Elementwise)):
-        return []
     members = list(itertools.islice(_members(last), _MAX_LENGTH))
-    if len(members) < 2 or not any(isinstance(node, Transpose | BlockShuffle) for node, _ in members):
+    while members and isinstance(members[-1][0], Elementwise):
+        members.pop()
+    if len(members) < 2 or all(isinstance(node, Reshaping | Elementwise) for node, _ in members):
         return []
     runs: list[_Run] = []
     run, is_owned, has_transpose = _Run(last.x, (), Shuffle(), (), 0, 0), True, False
