@@ -11,12 +11,14 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
 from pathlib import Path
 
+from fuzz import damage
 from fuzz.properties import Fault, Subject
 from fuzz.recipes import Recipe, drawn, shrunk
 from graphfold import passes
 
 BATCH = 250
 SAVED_PER_FAULT = 2
+DAMAGED_PER_GRAPH = 25
 
 
 def examine(recipe):
@@ -47,7 +49,8 @@ def describe(recipe, fault):
         stages = {"before the wrong change": fault.change - 1, "after it": fault.change}
     after = "".join(f"{title}:\n{sketch.text(subject.optimized(n)[1])}\n" for title, n in stages.items() if n != 0)
     above, below = ("".join(f"# {line}\n" for line in text.splitlines()) for text in (notes, after))
-    return f"{fault.kind}-{fault.rule}-{recipe.start}{sketch.suffix}", f"{above}{sketch.text(subject.message)}\n{below}"
+    text = f"{above}{sketch.text(subject.message)}\n{below}"
+    return {f"{fault.kind}-{fault.rule}-{recipe.start}{sketch.suffix}": text}
 
 
 class Worker:
@@ -56,46 +59,80 @@ class Worker:
     def __init__(self):
         self.pool = None
 
-    def call(self, function, *arguments):
+    def call(self, function, *arguments, if_it_aborts=None):
         self.pool = self.pool or ProcessPoolExecutor(1, get_context("spawn"))
         try:
             return self.pool.submit(function, *arguments).result()
         except BrokenProcessPool:
             self.pool = None
-            return None
+            return if_it_aborts
 
 
-def run(format, count, seed, folder):
-    fired, faults, refusals, worker, start = Counter(), Counter(), Counter(), Worker(), time.monotonic()
+class Tally:
+    def __init__(self, folder):
+        self.folder, self.faults, self.start = folder, Counter(), time.monotonic()
+
+    def add(self, fault, make_file):
+        """The first few of each kind are saved."""
+        self.faults[fault.kind, fault.rule] += 1
+        if self.faults[fault.kind, fault.rule] <= SAVED_PER_FAULT:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for name, content in make_file().items():
+                (self.folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+                print(self.folder / name, flush=True)
+
+    def close(self, headline):
+        print(f"{headline}, in {time.monotonic() - self.start:.0f} s")
+        for (kind, rule), times in self.faults.most_common():
+            print(f"  {times:7,}  FAULT {kind} {rule}")
+        return self.faults.total()
+
+
+def in_batches(format, count, seed):
     for first in range(0, count, BATCH):
-        for recipe in drawn(format, min(BATCH, count - first), seed << 32 | first):
-            outcome = worker.call(examine, recipe)
-            if outcome is None:
-                is_ours = worker.call(runs_as_it_is, recipe)
-                outcome = Fault("aborts", f"recipe: {recipe}") if is_ours else "the runtime aborts"
-            if isinstance(outcome, str):
-                refusals[re.sub(r"v\d+", "v", outcome)[-130:]] += 1
-            elif isinstance(outcome, Fault):
-                faults[outcome.kind, outcome.rule] += 1
-                if faults[outcome.kind, outcome.rule] <= SAVED_PER_FAULT:
-                    name, text = worker.call(describe, recipe, outcome) or (str(recipe), str(outcome))
-                    folder.mkdir(parents=True, exist_ok=True)
-                    (folder / name).write_text(text)
-                    print(folder / name, flush=True)
-            else:
-                fired.update(outcome)
-    print(f"{format}: {count:,} graphs in {time.monotonic() - start:.0f} s, of which {refusals.total():,} do not run")
-    for reason, times in refusals.most_common(12):
+        yield from drawn(format, min(BATCH, count - first), seed << 32 | first)
+
+
+def check_graphs(format, count, seed, folder):
+    fired, refusals, worker, tally = Counter(), Counter(), Worker(), Tally(folder)
+    for recipe in in_batches(format, count, seed):
+        outcome = worker.call(examine, recipe)
+        if outcome is None:
+            is_ours = worker.call(runs_as_it_is, recipe)
+            outcome = Fault("aborts", f"recipe: {recipe}") if is_ours else "the runtime aborts"
+        if isinstance(outcome, str):
+            refusals[re.sub(r"v\d+", "v", outcome)[-130:]] += 1
+        elif isinstance(outcome, Fault):
+            tally.add(outcome, lambda r=recipe, f=outcome: worker.call(describe, r, f) or {str(r): str(f)})
+        else:
+            fired.update(outcome)
+    faults = tally.close(f"{format}: {count:,} graphs, of which {refusals.total():,} do not run as generated")
+    for reason, times in refusals.most_common(8):
         print(f"  {times:7,}  {reason}")
-    for (kind, rule), times in faults.most_common():
-        print(f"  {times:7,}  FAULT {kind} {rule}")
-    return fired, faults.total()
+    return fired, faults
+
+
+def damaged(recipe):
+    return list(damage.variants(recipe.sketch(), DAMAGED_PER_GRAPH))
+
+
+def check_damaged(count, seed, folder):
+    worker, tally, done = Worker(), Tally(folder), 0
+    for format in ("onnx", "graphdef"):
+        for recipe in in_batches(format, count // DAMAGED_PER_GRAPH // 2, seed):
+            for suffix, data in worker.call(damaged, recipe):
+                done += 1
+                if fault := worker.call(damage.fault_of, suffix, data, if_it_aborts=Fault("aborts", "")):
+                    name = f"{fault.kind}-{fault.rule}-{done}"
+                    tally.add(fault, {f"{name}{suffix}": data, f"{name}.txt": str(fault)}.copy)
+    return tally.close(f"{done:,} damaged files")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m fuzz.long_run", description=__doc__)
     parser.add_argument("--onnx", type=int, default=0, metavar="COUNT")
     parser.add_argument("--graphdef", type=int, default=0, metavar="COUNT")
+    parser.add_argument("--damaged", type=int, default=0, metavar="COUNT", help="check damaged files instead")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("faults"), help="the folder for graphs that fail")
     parser.add_argument("--brief", action="store_true", help="leave out how often each rule fired")
@@ -103,10 +140,12 @@ def main():
     arguments = parser.parse_args()
     if arguments.replay:
         outcome = examine(arguments.replay)
-        print(describe(arguments.replay, outcome)[1] if isinstance(outcome, Fault) else outcome)
+        print(*describe(arguments.replay, outcome).values() if isinstance(outcome, Fault) else [outcome])
         return isinstance(outcome, Fault)
+    if arguments.damaged:
+        return bool(check_damaged(arguments.damaged, arguments.seed, arguments.out))
     counts = {format: count for format in ("onnx", "graphdef") if (count := getattr(arguments, format))}
-    results = [run(format, count, arguments.seed, arguments.out) for format, count in counts.items()]
+    results = [check_graphs(format, count, arguments.seed, arguments.out) for format, count in counts.items()]
     names = list(dict.fromkeys(rule.name for rule in passes.rules(*counts)))
     if not arguments.brief:
         print(f"{'':32}" + "".join(f"{format:>10}" for format in counts))

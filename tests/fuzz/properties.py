@@ -5,6 +5,7 @@ import operator
 import signal
 import traceback
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
@@ -95,7 +96,7 @@ class Subject:
             return self._check()
 
     def _check(self):
-        with _crashes_as_faults():
+        with crashes_as_faults():
             document = formats.from_message(self.message, self.options.request)
             values = [value for node in document.model.graph.nodes for value in node.outputs]
             named = {value.name: value for value in values}
@@ -108,7 +109,7 @@ class Subject:
                 fault.change = first_wrong(len(changes), self._is_wrong_after)
                 fault.rule = changes[fault.change - 1].rule
             raise fault
-        with _crashes_as_faults():
+        with crashes_as_faults():
             again = pipeline.run(formats.from_message(result, self.options.request), self.options).journal.changes
         if again:
             raise Fault("unsettled", f"a second run changes {again[0].site.op_type}", again[0].rule)
@@ -120,7 +121,7 @@ class Subject:
         return document, document.to_message(type(self.message))
 
     def _is_wrong_after(self, count):
-        with _crashes_as_faults():
+        with crashes_as_faults():
             stopped = self.optimized(count)
         return self._judge(*stopped) is not None
 
@@ -144,7 +145,7 @@ class Subject:
 
 
 @contextmanager
-def _crashes_as_faults():
+def crashes_as_faults(*refusals):
     def interrupt(_, frame):
         raise Fault("hang", "".join(traceback.format_stack(frame, limit=12)))
 
@@ -154,10 +155,14 @@ def _crashes_as_faults():
         yield
     except Fault:
         raise
+    except refusals:
+        pass
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         place = next(frame for frame in reversed(frames) if "graphfold" in frame.filename or frame is frames[0])
-        raise Fault("crash", "".join(traceback.format_exception(error, limit=-4)), place.name) from error
+        raise Fault(
+            "crash", "".join(traceback.format_exception(error, limit=-4)), f"{Path(place.filename).stem}.{place.name}"
+        ) from error
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 

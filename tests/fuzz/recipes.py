@@ -16,7 +16,8 @@ from fuzz.properties import Fault, Subject
 from fuzz.sketch import add_motif
 
 _SKETCHES = {"onnx": "OnnxSketch", "graphdef": "GraphDefSketch"}
-_SEEDS = st.binary(min_size=4, max_size=4).map(bytes.hex)
+# Hypothesis also draws the literals of the source, and at this length no edit of it changes what a seed gives.
+_SEEDS = st.binary(min_size=37, max_size=37).map(lambda drawn: f"{zlib.crc32(drawn):08x}")
 
 
 class Recipe(NamedTuple):

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
 import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -49,10 +47,9 @@ def start(document: Document, *, is_original: bool) -> Session:
     origin = document.origin
     if not document.model.is_edited and origin is not None and not formats.is_text(origin):
         return OnnxSession(origin)
-    folder = Path(tempfile.mkdtemp(prefix="graphfold-"))
-    weakref.finalize(document, shutil.rmtree, folder, ignore_errors=True)  # External weights are mapped, not read.
-    document.save(folder / "model.onnx")
-    return OnnxSession(folder / "model.onnx")
+    with tempfile.TemporaryDirectory(prefix="graphfold-", ignore_cleanup_errors=True) as folder:
+        document.save(Path(folder, "model.onnx"))
+        return OnnxSession(Path(folder, "model.onnx"))
 
 
 @contextmanager

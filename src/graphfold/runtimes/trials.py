@@ -156,11 +156,12 @@ class Search:
             yield smallest[1]
 
     def _changed_piecemeal(self, plan: Plan, free: list[str]) -> tuple[Plan, Trial] | None:
-        """Dims of one size change together if they can, since they may have to be equal, and else alone."""
+        """Dims of one size change together if they can, since they may have to be equal, and else in part."""
         found = None
         for size in dict.fromkeys(plan.sizes[axis] for axis in free):
             group = [axis for axis in free if plan.sizes[axis] == size]
-            parts = [group, *([axis] for axis in group[:4] if len(group) > 1)]
+            few = group[:4] if len(group) > 1 else []
+            parts = [group, *([other for other in group if other != axis] for axis in few), *([axis] for axis in few)]
             changes = [dict.fromkeys(part, other) for part in parts for other in (size + 1, size + 32, size * 2)]
             found = self._first(plan if found is None else found[0], changes) or found
         return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -26,8 +27,9 @@ __all__ = ["Checks", "Verdict", "read_data", "verify"]
 Redo = Callable[[int | None], tuple[Document, Context]]
 """Optimizes the original afresh, and stops after so many changes."""
 
-_REPEATS = 12
-"""Runs that must agree before a difference is believed: a random bit repeats itself half of the time."""
+_REPEATS = 24
+"""Runs that must agree before an output counts as steady: a random bit repeats itself half of the time."""
+_DRAWS = re.compile("Random|Bernoulli|Multinomial|TruncatedNormal")
 _NOISE_MARGIN = 4
 
 
@@ -85,6 +87,7 @@ class _Verifier:
         self.pairing = Pairing(original, candidate, checks, is_own_work=redo is not None)
         self.outputs = self.pairing.outputs
         self.tolerance = Tolerance(checks.rtol, checks.atol, comparison.precision_of(original.model))
+        self.may_draw = any(_DRAWS.match(node.op_type) for graph in original.model.graphs for node in graph.walk())
         self.reference = sessions.start(original, is_original=True)
         self.run_candidate = self.pairing.runner(candidate)
         self.doubts = dict.fromkeys(self.outputs, "")
@@ -95,10 +98,10 @@ class _Verifier:
             raise UnavailableError("the model has no outputs")
         count, checked, worst = 0, 0, 0.0
         for count, trial in enumerate(self._trials(), start=1):
-            excused = self._random(trial, repeats=1)
+            excused = self._random(trial, repeats=_REPEATS if self.may_draw else 1)
             found = _attempt(self.run_candidate, trial.feed)
             if self._compare(trial, found, excused) is not None:
-                excused = self._swamped(trial, found) | self._random(trial, repeats=_REPEATS)
+                excused = self._swamped(trial, found) | self._random(trial, repeats=3)
                 if (verdict := self._compare(trial, found, excused)) is not None:
                     return self._explained(verdict._replace(trials=count), trial, excused)
             assert not isinstance(found, RunError)
@@ -146,12 +149,14 @@ class _Verifier:
 
     def _random(self, trial: Trial, repeats: int) -> dict[str, str]:
         """The outputs that the original does not repeat on the same input."""
-        return {
-            name: "random"
-            for _ in range(repeats)
-            for name, again in self._run_original(trial.feed).items()
-            if comparison.difference(trial.results[name], again, self.tolerance) is not None
-        }
+        random: dict[str, str] = {}
+        for _ in range(repeats):
+            for name, again in self._run_original(trial.feed).items():
+                if comparison.difference(trial.results[name], again, self.tolerance) is not None:
+                    random[name] = "random"
+            if len(random) == len(self.outputs):
+                break
+        return random
 
     def _swamped(self, trial: Trial, found: Results | RunError) -> dict[str, str]:
         """The outputs that differ, but no more than the original's do when its inputs move by their last bit."""
@@ -179,7 +184,7 @@ class _Verifier:
             return verdict._replace(message=message)
 
         def is_wrong(count: int) -> bool:
-            gc.collect()  # A graph is full of cycles, and each holds a copy of the model on disk.
+            gc.collect()  # A graph is full of cycles, and the collector is off.
             return self._compare(trial, _attempt(pairing.runner(redo(count)[0]), trial.feed), excused) is not None
 
         rule, site, removed = changes[first_wrong(len(changes), is_wrong) - 1][:3]

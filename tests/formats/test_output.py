@@ -1,0 +1,198 @@
+"""Nothing is lost: whenever writing stops, the old model or the new one is there whole."""
+
+import os
+import stat
+import threading
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from fuzz.damage import capped
+
+import graphfold
+from graphfold.errors import GraphfoldError, OptionError
+from graphfold.formats import onnx as onnx_format
+from support.onnx import ops, parse, weights
+
+A, B = weights(600), weights(600, seed=1)
+
+
+def model():
+    """The result has other weights at other offsets, so a model beside the wrong data file shows."""
+    return parse("g (float[600] x) => (float[600] y) { n = Neg(b) s = Max(x, n) y = Mul(s, a) }", a=A, b=B)
+
+
+def saved(path, location=None):
+    onnx.save(model(), path, save_as_external_data=location is not None, location=location)
+    return path
+
+
+def is_whole(path):
+    loaded = onnx.load(path, load_external_data=False)
+    found = set()
+    for tensor in loaded.graph.initializer:
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        data = (path.parent / place["location"]).read_bytes()[int(place["offset"]) :] if place else tensor.raw_data
+        found.add(data[: A.nbytes])
+    return found == {A.tobytes(), (B if "Neg" in ops(loaded) else -B).tobytes()}
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("location", [None, "m.onnx.data", "weights.bin"])
+def test_a_model_is_optimized_in_place(tmp_path, location):
+    path = saved(tmp_path / "m.onnx", location)
+    graphfold.optimize_file(path, path)
+    assert (ops(onnx.load(path)), is_whole(path)) == ("Max Mul", True)
+    assert not [name for name in names(tmp_path) if name.startswith(".")]
+
+
+@pytest.mark.parametrize("location", [None, "m.onnx.data"])
+def test_a_full_disk_leaves_the_old_files(tmp_path, location):
+    saved(tmp_path / "m.onnx", location)
+    before = contents(tmp_path)
+    code = """
+        import resource, sys
+        from graphfold.cli import main
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+        sys.exit(main(["optimize", "m.onnx", "m.onnx"]))
+    """
+    result = capped(code, tmp_path)
+    assert (result.returncode, result.stderr) == (2, "graphfold: cannot write m.onnx: file too large\n")
+    assert contents(tmp_path) == before
+
+
+def watch(monkeypatch, action):
+    """Calls `action` before and after each step that changes a folder."""
+    for name in ("replace", "unlink", "hardlink_to", "open"):
+
+        def watched(path, *arguments, step=getattr(Path, name), name=name, **keywords):  # noqa: B008
+            if name == "open" and arguments[:1] != ("xb",):
+                return step(path, *arguments, **keywords)
+            action(name)
+            result = step(path, *arguments, **keywords)
+            if name == "replace":
+                action(name)
+            return result
+
+        monkeypatch.setattr(Path, name, watched)
+
+
+@pytest.mark.parametrize("target", ["m.onnx", "old.onnx"])
+def test_a_kill_at_any_step_leaves_whole_models(tmp_path, monkeypatch, target):
+    """A kill leaves the folder as it is at that moment."""
+    paths, moments = [saved(tmp_path / name, f"{name}.data") for name in ("m.onnx", "old.onnx")], []
+    watch(monkeypatch, lambda step: moments.append(all(map(is_whole, paths))))
+    graphfold.optimize_file(paths[0], tmp_path / target)
+    assert len(moments) > 8
+    assert all(moments)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(5, "Input/output error")], ids=repr)
+@pytest.mark.parametrize("moment", range(10))
+def test_an_interruption_at_any_step_leaves_a_whole_model(tmp_path, monkeypatch, moment, failure):
+    path, steps = saved(tmp_path / "m.onnx", "m.onnx.data"), []
+
+    def interrupt(step):
+        steps.append(step)
+        if len(steps) == moment + 1:
+            raise failure
+
+    watch(monkeypatch, interrupt)
+    try:
+        graphfold.optimize_file(path, path)
+    except (KeyboardInterrupt, GraphfoldError):
+        assert steps[moment] != "unlink"
+    else:
+        assert steps[moment] == "hardlink_to"  # A copy does as well.
+    assert is_whole(path)
+    needed = {
+        entry.value for t in onnx.load(path, load_external_data=False).graph.initializer for entry in t.external_data
+    }
+    assert set(names(tmp_path)) <= {"m.onnx", "m.onnx.data", *(needed if isinstance(failure, OSError) else ())}
+
+
+def test_the_data_file_of_the_original_is_spared(tmp_path):
+    """As when a model has been renamed to make room for the result."""
+    source, target = saved(tmp_path / "original.onnx", "m.onnx.data"), tmp_path / "m.onnx"
+    graphfold.optimize_file(source, target)
+    assert names(tmp_path) == ["m.onnx", "m.onnx.1.data", "m.onnx.data", "original.onnx"]
+    assert is_whole(source) and is_whole(target)
+    with pytest.raises(OptionError, match="holds weights"):
+        graphfold.optimize_file(source, tmp_path / "m.onnx.data")
+
+
+@pytest.mark.parametrize("target", ["snapshot/model.onnx", "out.onnx"])
+def test_a_cache_of_links_is_read_and_left_as_it_is(tmp_path, target):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir(), snapshot.mkdir()
+    saved(snapshot / "model.onnx", "model.onnx.data")
+    for name, digest in {"model.onnx": "3f9a", "model.onnx.data": "c07e"}.items():
+        (snapshot / name).rename(blobs / digest)
+        (snapshot / name).symlink_to(f"../blobs/{digest}")
+    before = contents(blobs)
+    graphfold.optimize_file(snapshot / "model.onnx", tmp_path / target, verify=True)
+    assert (ops(onnx.load(tmp_path / target)), is_whole(tmp_path / target)) == ("Max Mul", True)
+    assert contents(blobs) == before
+
+
+def test_external_tensors_that_no_rule_reads_move_too(tmp_path):
+    proto = model()
+    extra = proto.training_info.add().algorithm.initializer.add(name="momentum", data_type=1, dims=[600])
+    extra.data_location = onnx.TensorProto.EXTERNAL
+    extra.external_data.add(key="location", value="momentum.bin")
+    (tmp_path / "momentum.bin").write_bytes((A * 2).tobytes())
+    onnx.save(proto, tmp_path / "m.onnx")
+    (tmp_path / "new").mkdir()
+    graphfold.optimize_file(tmp_path / "m.onnx", tmp_path / "new/m.onnx")
+    moved = onnx.load(tmp_path / "new/m.onnx").training_info[0].algorithm.initializer[0]
+    assert np.array_equal(onnx.numpy_helper.to_array(moved, str(tmp_path / "new")), A * 2)
+
+
+def test_weights_that_no_longer_fit_go_outside(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_format, "MAX_MESSAGE_BYTES", 2000)
+    graphfold.optimize_file(saved(tmp_path / "m.onnx"), tmp_path / "out.onnx")
+    assert ("out.onnx.data" in names(tmp_path), is_whole(tmp_path / "out.onnx")) == (True, True)
+
+
+def test_a_replaced_file_keeps_its_permissions_and_lends_them_to_its_data(tmp_path):
+    path = saved(tmp_path / "m.onnx")
+    path.chmod(0o600)
+    graphfold.optimize_file(path, path, external_data=True)
+    assert [stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()] == [0o600, 0o600]
+
+
+def test_a_pipe_is_written_into(tmp_path):
+    pipe, received = tmp_path / "pipe", []
+    os.mkfifo(pipe)
+    reader = threading.Thread(target=lambda: received.append(pipe.read_bytes()), daemon=True)
+    reader.start()
+    graphfold.optimize_file(saved(tmp_path / "m.onnx"), pipe)
+    reader.join()
+    assert (pipe.is_fifo(), ops(onnx.load_from_string(received[0]))) == (True, "Max Mul")
+    with pytest.raises(OptionError, match="ordinary files"):
+        graphfold.optimize_file(tmp_path / "m.onnx", pipe, external_data=True)
+
+
+def test_a_message_is_left_untouched_and_gives_what_its_file_gives(tmp_path):
+    proto = parse("g (float[3,40] x) => (float[3,30] y) { t = Transpose(w) m = MatMul(x, t) y = MatMul(m, v) }")
+    proto.graph.initializer.extend(map(onnx.numpy_helper.from_array, [weights(50, 40), weights(50, 30)], "wv"))
+    proto.graph.initializer[1].doc_string = proto.doc_string = "kept"
+    before = proto.SerializeToString()
+    (tmp_path / "m.onnx").write_bytes(before)
+    graphfold.optimize_file(tmp_path / "m.onnx", tmp_path / "out.onnx")
+    assert graphfold.optimize(proto) == onnx.load(tmp_path / "out.onnx")
+    assert proto.SerializeToString() == before
+
+
+def test_unknown_fields_of_a_message_survive():
+    unknown = b"\xf8\x3e\x07"
+    proto = onnx.load_from_string(model().SerializeToString() + unknown)
+    assert graphfold.optimize(proto).SerializeToString().endswith(unknown)

@@ -1,0 +1,56 @@
+"""A quick, seeded slice of the long run."""
+
+import sys
+
+import pytest
+
+from fuzz import damage
+from fuzz.properties import Fault, Subject
+from fuzz.recipes import drawn, fault_of, shrunk
+from graphfold import passes
+from graphfold.ops.families.elementwise import Relu
+from graphfold.rewrite.rule import rule
+
+
+@pytest.mark.parametrize(("format", "count"), [("onnx", 300), ("graphdef", 40)])
+def test_generated_graphs_keep_every_promise(format, count):
+    subjects = {recipe: Subject(recipe.sketch()) for recipe in drawn(format, count, 1)}
+    assert sum(bool(subject.runs) for subject in subjects.values()) > 0.8 * count
+    assert {str(recipe): str(fault) for recipe, subject in subjects.items() if (fault := fault_of(subject))} == {}
+
+
+def test_a_wrong_rule_is_found_named_and_shrunk(monkeypatch):
+    @rule(Relu)
+    def careless(node, rw):
+        return node.x
+
+    monkeypatch.setattr(passes, "rules", lambda *dialects: [careless])
+    recipe, fault = next((r, f) for r in drawn("onnx", 100, 2) if (f := fault_of(Subject(r.sketch()))))
+    _, subject, fault = shrunk(recipe, fault)
+    assert isinstance(fault, Fault)
+    assert (fault.kind, fault.rule) == ("different", "careless")
+    assert "Relu" in [node.op_type for node in subject.message.graph.node[-2:]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is set from /proc")
+@pytest.mark.parametrize(("format", "count"), [("onnx", 20), ("graphdef", 10)])
+def test_damaged_files_give_a_result_or_a_refusal(format, count):
+    files = [file for recipe in drawn(format, count, 3) for file in damage.variants(recipe.sketch(), 20)]
+    assert len(files) > 10 * count
+    assert [str(fault) for file in files if (fault := damage.fault_of(*file))] == []
+
+
+def test_the_result_does_not_depend_on_the_hash_seed(tmp_path):
+    for format, count in {"onnx": 30, "graphdef": 15}.items():
+        for recipe in drawn(format, count, 4):
+            if (sketch := recipe.sketch()).outputs:
+                (tmp_path / f"{recipe.start}.pb").write_bytes(sketch.message(sketch.outputs).SerializeToString())
+    code = """
+        import hashlib, pathlib, graphfold
+        for path in sorted(pathlib.Path().glob("*.pb")):
+            graphfold.optimize_file(path, "out", skip=["fold-in-runtime"])
+            print(path, hashlib.sha256(pathlib.Path("out").read_bytes()).hexdigest())
+    """
+    first, second = (damage.capped(code, tmp_path, PYTHONHASHSEED=seed) for seed in "12")
+    assert (first.stderr, first.stdout.count("\n") > 30) == ("", True)
+    assert first.stdout == second.stdout
