@@ -73,6 +73,8 @@ class Space:
     def __init__(self) -> None:
         self.atoms: list[Expr] = []
         self._interned: dict[object, Expr] = {}
+        self.symbols = 0
+        """How many there are."""
         self.has_guarded = False
         """Some expression allows for a size of zero."""
         self.is_outdated = False
@@ -114,6 +116,7 @@ class Space:
         atom = Expr(self, {(len(self.atoms),): 1}, lo, hi)
         atom.function, atom.args = function, args
         self.atoms.append(atom)
+        self.symbols += not args
         return atom
 
 
@@ -187,9 +190,11 @@ def atoms(dim: Dim) -> list[Expr]:
     return [dim.space.atoms[n] for n in dict.fromkeys(n for monomial in dim.terms for n in monomial)]
 
 
-def assume_positive(dim: Dim) -> None:
-    """Record that the model fails on every input where this size is zero."""
-    pending = [dim]
+def assume_positive(dim: Dim) -> bool:
+    """Record that the model fails on every input where this size is zero, and say if that is news."""
+    if isinstance(dim, int) or dim.lo >= 1:
+        return False
+    pending: list[Dim] = [dim]
     while pending:
         size = pending.pop()
         if isinstance(size, int) or size.lo >= 1:
@@ -200,6 +205,7 @@ def assume_positive(dim: Dim) -> None:
             pending += size.args
         elif len(size.terms) == 1:
             pending += [atom for atom in atoms(size) if atom.lo >= 0]
+    return True
 
 
 # Functions

@@ -23,7 +23,7 @@ ENTRY_TYPES = (dtypes.INT64, dtypes.INT32, dtypes.BOOL)
 class Value:
     """One output of a node, and what is proved about it whenever it is computed."""
 
-    __slots__ = ("_entries", "dtype", "index", "name", "producer", "shape", "tensor", "uses")
+    __slots__ = ("dtype", "entries", "index", "name", "producer", "shape", "tensor", "uses")
 
     def __init__(self, producer: Node, index: int, name: str | None = None) -> None:
         self.producer = producer
@@ -35,7 +35,14 @@ class Value:
         self.dtype: DType | None = None
         self.shape: Shape | None = None
         self.tensor: Tensor | None = None
-        self._entries: Shape | None = None
+        self.entries: Shape | None = None
+        """The elements of a small integer or bool tensor, flattened, as expressions."""
+
+    def hold(self, tensor: Tensor) -> None:
+        """Know it to be this tensor."""
+        self.tensor, self.dtype, self.shape = tensor, tensor.dtype, tensor.shape
+        is_followed = tensor.size <= MAX_ENTRIES and tensor.dtype in ENTRY_TYPES
+        self.entries = tuple(map(int, tensor.array().ravel().tolist())) if is_followed else None
 
     @property
     def rank(self) -> int | None:
@@ -48,18 +55,6 @@ class Value:
     @property
     def size(self) -> Dim | None:
         return None if self.shape is None else dims.product(self.shape)
-
-    @property
-    def entries(self) -> Shape | None:
-        """The elements of a small integer or bool tensor, flattened, as expressions."""
-        tensor = self.tensor
-        if self._entries is None and tensor is not None and tensor.size <= MAX_ENTRIES and tensor.dtype in ENTRY_TYPES:
-            self._entries = tuple(map(int, tensor.array().ravel().tolist()))
-        return self._entries
-
-    @entries.setter
-    def entries(self, entries: Shape | None) -> None:
-        self._entries = entries
 
     @property
     def ints(self) -> tuple[int, ...] | None:
@@ -211,8 +206,14 @@ class Constant(Node):
 
     @tensor.setter
     def tensor(self, tensor: Tensor) -> None:
-        value = self.outputs[0]
-        value.tensor, value.dtype, value.shape = tensor, tensor.dtype, tensor.shape
+        self.outputs[0].hold(tensor)
+
+    def copy(self) -> Constant:
+        """A constant of the same content, in no graph yet."""
+        twin = Constant(self.op_type, [], 1, self.attrs)
+        own, value = self.outputs[0], twin.outputs[0]
+        value.tensor, value.dtype, value.shape, value.entries = own.tensor, own.dtype, own.shape, own.entries
+        return twin
 
 
 class Sink(Node):

@@ -30,6 +30,13 @@ def sort(graph: Graph) -> None:
     for root in graph.nodes:
         if root in placed:
             continue
+        if not (root.bodies or root.controls):
+            for value in root.inputs:
+                if value.producer not in placed:
+                    break
+            else:  # Most nodes are in their place already.
+                placed[root] = None
+                continue
         path = {root: iter(predecessors(root))}
         node = root
         while True:

@@ -26,6 +26,7 @@ SMALL_BYTES = 64 << 10
 class Tensor:
     """An immutable tensor. Subclasses say where the elements come from."""
 
+    sampled: Hashable = None
     depth = 0
     """How many deferred computations lie between this tensor and stored elements."""
 
@@ -194,6 +195,12 @@ def deferred(
 
 def sample(tensor: Tensor) -> Hashable:
     """Something cheap that equal tensors share. For a tiny one it is all of its content."""
+    if tensor.sampled is None:
+        tensor.sampled = _sample(tensor)
+    return tensor.sampled
+
+
+def _sample(tensor: Tensor) -> Hashable:
     if tensor.dtype is dtypes.STRING:
         return tensor.shape, tuple(tensor.array().flat)
     if tensor.size <= _SAMPLE_SIZE:
@@ -218,6 +225,8 @@ def uniform_element(tensor: Tensor) -> Any:
 
 def same_elements(a: Tensor, b: Tensor) -> bool:
     """Whether two tensors of one type and shape have the same bits. It stops at the first piece that differs."""
+    if a is b or a.size <= _SAMPLE_SIZE:
+        return sample(a) == sample(b)
     if a.dtype is dtypes.STRING:
         return list(a.array().flat) == list(b.array().flat)
     if a.nbytes <= SMALL_BYTES or a.dtype.bits < 8:

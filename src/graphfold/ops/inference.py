@@ -7,10 +7,11 @@ what a value has. A size that can't be derived gets a symbol of its own.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from graphfold.ir import dims, order
 from graphfold.ir.dims import Dim, Shape, Space
+from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import ENTRY_TYPES, MAX_ENTRIES, Graph, Node, Value
 from graphfold.ops.families.control import Control
 from graphfold.ops.op import Op, PartialShape
@@ -25,6 +26,8 @@ class Inference:
         self.space = space
         self.rejected: list[tuple[Node, str]] = []
         """Nodes that could not run as they stand, and why. They are opaque from then on."""
+        self._answers: dict[Hashable, tuple[DType | None, Shape | None, Shape | None]] = {}
+        """A model's layers repeat, and so do the questions."""
 
     def infer_graph(self, graph: Graph, *, always_runs: bool = False) -> None:
         """Infer every node. `always_runs` says that each runs whenever the model does."""
@@ -38,12 +41,19 @@ class Inference:
         """Infer the node's outputs, and say whether anything new was learnt about them."""
         if not isinstance(node, Op):
             return False
+        question = _question(node) if node.follows_types and not node.keep else None
+        if (answer := self._answers.get(question)) is not None:
+            value = node.outputs[0]
+            value.dtype, value.shape, value.entries = answer
+            return True
+        before = self.space.symbols, type(node)
         try:
             if isinstance(node, Control):
                 node.infer_inside(self)
             if always_runs:
                 for size in node.nonzero_sizes():
-                    dims.assume_positive(size)
+                    if dims.assume_positive(size):
+                        self._answers.clear()
             learnt = self._update_types(node)
             if not node.keep:
                 learnt |= self._update_elements(node)
@@ -53,6 +63,8 @@ class Inference:
             return False
         if node.keep and node.pure:
             _make_opaque(node)
+        elif question is not None and (self.space.symbols, type(node)) == before and node.output.tensor is None:
+            self._answers[question] = node.output.dtype, node.output.shape, node.output.entries
         return learnt
 
     def _update_types(self, node: Op) -> bool:
@@ -67,7 +79,7 @@ class Inference:
     def refine_shape(self, value: Value, shape: PartialShape) -> bool:
         if shape is None:
             return False
-        if len(shape) > MAX_RANK or any(type(dim) is int and dim < 0 for dim in shape):
+        if len(shape) > MAX_RANK or [dim for dim in shape if type(dim) is int and dim < 0]:
             raise ValueError(f"its result would have the shape {list(shape)}")
         merged = self._merge(value.shape, shape, signed=False)
         learnt, value.shape = merged != value.shape, merged
@@ -100,6 +112,19 @@ class Inference:
         return tuple(
             [known if item is None or type(known) is int else item for known, item in zip(old, new, strict=True)]
         )
+
+
+def _question(node: Op) -> Hashable:
+    """All that the answer depends on, for a node with one output of which nothing is known yet."""
+    if len(node.outputs) != 1 or (result := node.outputs[0]).dtype is not None or result.shape is not None:
+        return None
+    question: list[Hashable] = [type(node), node.op_type, node.version, *node.attrs.items()]
+    for value in node.inputs:
+        tensor = value.tensor
+        if tensor is not None and value.entries is None and not tensor.dtype.is_float:
+            return None
+        question += (value.dtype, value.shape, value.entries)
+    return tuple(question)
 
 
 def _static_size(value: Value) -> int | None:

@@ -22,7 +22,7 @@ _OPPOSITES: dict[type[Node], type[ew.Predicate]] = {
 }
 
 
-@rule(ew.Neg, ew.Not, *_IDEMPOTENT)
+@rule(ew.Neg, ew.Not, *_IDEMPOTENT, reading=(ew.Neg, ew.Not, *_IDEMPOTENT))
 def repeated_op(node: ew.Elementwise, rw: Rewriter) -> Replacement:
     """Neg and Not undo themselves; Abs, Relu, Floor and Ceil do nothing a second time."""
     inner = node.x.producer
@@ -37,7 +37,7 @@ def same_operands(node: ew.Elementwise, rw: Rewriter) -> Replacement:
     return node.x if all(operand is node.x for operand in node.data) else None
 
 
-@rule(ew.Not)
+@rule(ew.Not, reading=ew.Predicate)
 def negated_comparison(node: ew.Not, rw: Rewriter) -> Replacement:
     """Not(a < b) = a >= b on integers, which have no NaN."""
     inner = node.x.producer
@@ -47,7 +47,7 @@ def negated_comparison(node: ew.Not, rw: Rewriter) -> Replacement:
     return rw.make(opposite, *inner.inputs) if dtype.is_integer and rw.supports(opposite, dtype) else None
 
 
-@rule(ew.Where)
+@rule(ew.Where, reading=ew.Not)
 def where_not(node: ew.Where, rw: Rewriter) -> Replacement:
     """Where(Not(c), a, b) = Where(c, b, a)."""
     condition, chosen, other = node.data
@@ -68,7 +68,7 @@ def _may_hold_negative_zero(value: Value) -> bool:
     return element is None or (element == 0 and bool(np.signbit(element)))
 
 
-@rule(ew.Where)
+@rule(ew.Where, reading=ew.Where)
 def nested_where(node: ew.Where, rw: Rewriter) -> Replacement:
     """Inside either side of a Where, another Where on the same condition is decided."""
     condition, *sides = node.data
@@ -105,7 +105,7 @@ def cast_of_flag(node: Cast, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(ew.Mul)
+@rule(ew.Mul, reading=Concat)
 def negated_part(node: ew.Mul, rw: Rewriter) -> Replacement:
     """Concat(-a, b) * s = Concat(a, b) * (s * signs), where many products share s, as rotary embeddings do."""
     found = _signed_product(node)

@@ -24,7 +24,7 @@ def cast_like(node: Cast, rw: Rewriter) -> Replacement:
     return rw.make(Cast, node.x, to=node.to)
 
 
-@rule(Cast)
+@rule(Cast, reading=Cast)
 def cast_chain(node: Cast, rw: Rewriter) -> Replacement:
     """Cast(Cast(x)) = Cast(x) when the type in between changes no value."""
     inner = node.x.producer
@@ -47,7 +47,7 @@ def _can_skip(source: DType, middle: DType, target: DType) -> bool:
     return dtypes.holds_all(target, source) or source.is_float or middle.is_integer or not target.is_integer
 
 
-@rule(Gather)
+@rule(Gather, reading=Cast)
 def widened_indices(node: Gather, rw: Rewriter) -> Replacement:
     """Gather takes 32-bit indices as they are."""
     cast = node.indices.producer
@@ -56,7 +56,7 @@ def widened_indices(node: Gather, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Bitcast)
+@rule(Bitcast, reading=Bitcast)
 def bitcast_chain(node: Bitcast, rw: Rewriter) -> Replacement:
     """Bitcast(Bitcast(x)) = Bitcast(x), or x itself, when that gives the same shape."""
     inner = node.x.producer

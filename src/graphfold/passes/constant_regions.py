@@ -99,7 +99,7 @@ def _compute(region: list[Node], results: list[Value], rw: Rewriter) -> list[Ten
                         return None
                     tensor = value.tensor = tensors[value.index]
                     if tensor is not None:
-                        value.dtype, value.shape, value.entries = tensor.dtype, tensor.shape, None
+                        value.hold(tensor)
         return [value.tensor for value in results if value.tensor is not None]
     finally:
         before.restore()

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphfold.ir import dtypes, order
 from graphfold.ir.dtypes import Array
-from graphfold.ir.graph import ABSENT, Node, Value
+from graphfold.ir.graph import ABSENT, Constant, Node, Value
 from graphfold.ir.tensor import SMALL_BYTES, ArrayTensor, Tensor
 from graphfold.ops.op import Op
 from graphfold.rewrite.budget import FREE_BYTES, freed_bytes
@@ -22,18 +22,18 @@ class _LeftToRuntime(dict[Node, bool]):
     """Nodes on constants that no kernel here computes, and whether the runtime has had its turn."""
 
 
-@rule(Op)
+@rule(Op, early=True)
 def fold_known_elements(node: Op, rw: Rewriter) -> Replacement:
     """A small integer tensor whose elements follow from shapes and constants is a constant."""
     for value in node.outputs:
-        if value.tensor is None and value.uses and value.entries is not None and node.pure:
+        if value.entries is not None and value.tensor is None and value.uses and node.pure:
             ints, shape, dtype = value.ints, value.static_shape, value.dtype
             if ints is not None and shape is not None and dtype is not None and node.foldable:
                 rw.replace(value, rw.constant(np.array(ints, dtype.numpy).reshape(shape)))
     return None
 
 
-@rule(Op)
+@rule(Op, reading=Constant)
 def fold_constants(node: Op, rw: Rewriter) -> Replacement:
     """op(constants) = a constant, if the op is pure and the file does not grow past its budget."""
     if not _has_constant_inputs(node) or not node.pure or not node.foldable or node.forwarded(0) is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from graphfold.ir.graph import Value
+from graphfold.ir.graph import Constant, Value
 from graphfold.ir.tensor import uniform_element
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.reducing import Reduce
@@ -42,7 +42,7 @@ def empty_pad(node: Pad, rw: Rewriter) -> Replacement:
     return node.x if amounts is not None and all(pair == (0, 0) for pair in amounts) else None
 
 
-@rule(Gather)
+@rule(Gather, reading=Constant)
 def gather_in_order(node: Gather, rw: Rewriter) -> Replacement:
     """A Gather of every position, in order, only reshapes x."""
     axis, shape, count = node.position, node.x.shape, node.indices.size

@@ -15,6 +15,7 @@ from graphfold.errors import RuleCycleError
 from graphfold.ir import order
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.index import RuleIndex
 from graphfold.rewrite.rewriter import LimitReached, Rewriter, is_removable
 from graphfold.rewrite.rule import Rule
 
@@ -47,8 +48,7 @@ class _Driver:
         self.context = context
         self.changes = context.journal.changes
         self.rules = rules
-        self.by_family: dict[type[Node], list[Rule]] = {}
-        self.is_first_round = True
+        self.index = RuleIndex(rule for rule in rules if rule.early)
         self.ran_at: dict[str, int] = {}
         self.visits = self.rounds = 0
         self.cap = 0
@@ -63,8 +63,12 @@ class _Driver:
             context.model.space.is_outdated = False
         self.cap = len(self.changes) + 1000 + _CHANGES_PER_NODE * sum(len(g.nodes) for g in context.model.graphs)
         self.cap += _CHANGES_PER_NODE * len(rw.nodes())
+        for node in reversed(rw.nodes()):
+            if node.alive and self.index.of_family(type(node)):
+                self._visit(node)
+        self.index = RuleIndex(rule for rule in self.rules if not rule.late)
         self._round()
-        self.is_first_round, self.by_family = False, {}
+        self.index = RuleIndex(self.rules)
         while self._round() or self._settle_budget():
             self.rounds += 1
 
@@ -90,8 +94,7 @@ class _Driver:
 
     def _drain(self) -> None:
         worklist, on_progress = self.rw.worklist, self.context.on_progress
-        while worklist:
-            node = worklist.pop()
+        for node in worklist:
             if node.alive:
                 self._visit(node)
             self.visits += 1
@@ -110,22 +113,16 @@ class _Driver:
                         rw.revisit(reader)
         if node.keep:
             return
-        rules = self.by_family.get(type(node))
-        for rule in self._index(type(node)) if rules is None else rules:
-            rw.rule, rw.site = rule.name, node
+        rw.site = node
+        for rule in self.index.of_node(node):
+            rw.rule = rule.name
             result = rule.function(node, rw)
             if result is not None:
                 rw.replace_outputs(node, [result] if isinstance(result, Value) else result)
             if rw.is_editing:
-                before = len(self.changes)
-                rw.commit()
-                if len(self.changes) > before:
+                if rw.commit():
                     return
-
-    def _index(self, family: type[Node]) -> list[Rule]:
-        active = [rule for rule in self.rules if not (rule.late and self.is_first_round)]
-        self.by_family[family] = [rule for rule in active if issubclass(family, rule.families)]
-        return self.by_family[family]
+                rw.site = node
 
     def _remove_unreachable(self) -> None:
         """Counting readers finds most dead nodes as they die, but not a loop that reads only itself."""

@@ -79,7 +79,7 @@ class Rewriter(Builder):
         site = self.site
         site.graph.add(node)
         node.device = node.device or site.device
-        node.order = site.order if node.bodies else max([value.producer.order for value in node.inputs], default=0)
+        node.order = site.order if node.bodies else max([0] + [value.producer.order for value in node.inputs])
         self.context.inference.update(node)
         self.dialect.complete(node)
         self._added.append(node)
@@ -151,8 +151,10 @@ class Rewriter(Builder):
             if node is node.graph.sink and node.graph.parent is not None:
                 self.revisit(node.graph.parent)
 
-    def commit(self) -> None:
-        """End one change. A graph rule calls it after each change that is complete in itself."""
+    def commit(self) -> bool:
+        """End one change, and say if there was any. A graph rule calls it after each that is complete in itself."""
+        if not self.is_editing:
+            return False
         if self._has_changed:
             self.gates.settle(self._added)
         while self._loosened:
@@ -163,7 +165,7 @@ class Rewriter(Builder):
         self._added, self._removed, self._replaced = [], [], []
         self.is_editing = self._has_changed = False
         if not has_changed:
-            return
+            return False
         if scrapped := {node for node in added if not node.alive}:
             added, removed = ([node for node in nodes if node not in scrapped] for nodes in (added, removed))
         self._queue_neighbours(added, removed)
@@ -173,19 +175,22 @@ class Rewriter(Builder):
         changes.append(Change(self.rule, self.site, removed, added, replaced))
         if len(changes) == self.context.stop_after:
             raise LimitReached
+        return True
 
     def _note_change(self, loosened: Iterable[Node]) -> None:
         self._loosened += loosened
         self.is_editing = self._has_changed = True
 
     def _unlink(self, node: Node) -> None:
-        inner = [member for body in node.bodies for graph in body.nested() for member in (*graph.nodes, graph.sink)]
-        for member in (node, *inner):
-            self._loosened += [value.producer for value in member.inputs]
-            self._loosened += member.controls
-            if member is not member.graph.sink:
-                self._removed.append(member)
-            member.graph.remove(member)
+        for value in node.inputs:
+            self._loosened.append(value.producer)
+        self._loosened += node.controls
+        if node is not node.graph.sink:
+            self._removed.append(node)
+        node.graph.remove(node)
+        for body in node.bodies:
+            for member in (*body.nodes, body.sink):
+                self._unlink(member)
 
     def _queue_neighbours(self, added: list[Node], removed: list[Node]) -> None:
         push = self.worklist.push

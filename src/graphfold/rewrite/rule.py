@@ -26,24 +26,31 @@ class Rule(NamedTuple):
     families: tuple[type[Node], ...]
     """Empty for a rule that looks at the whole graph."""
     function: Callable[..., Replacement]
+    reading: tuple[type[Node], ...] = ()
+    early: bool = False
     late: bool = False
 
 
-def rule(*families: type[Node], late: bool = False) -> Callable[[Callable[[Any, Rewriter], Replacement]], Rule]:
+def rule(
+    *families: type[Node], reading: type[Node] | tuple[type[Node], ...] = (), early: bool = False, late: bool = False
+) -> Callable[[Callable[[Any, Rewriter], Replacement]], Rule]:
     """Make a rule for nodes of these families.
 
-    A `late` rule waits for the second round, because its result hides what other rules look for.
+    With `reading`, it can only fire where an input comes from one of those families, and other nodes
+    are spared the call. An `early` rule also gets a first sweep from the outputs back, because what
+    it makes dead need not be looked at. A `late` rule waits for the second round, because its result
+    hides what other rules look for.
     """
-    return lambda function: _describe(function, families, late)
+    producers = reading if isinstance(reading, tuple) else (reading,)
+    return lambda function: Rule(*_describe(function), families, function, producers, early, late)
 
 
 def graph_rule(function: Callable[[Rewriter], None]) -> Rule:
     """Make a rule that weighs choices across the graph. It runs whenever the local rules are done."""
-    return _describe(function, (), late=False)
+    return Rule(*_describe(function), (), function)
 
 
-def _describe(function: Callable[..., Replacement], families: tuple[type[Node], ...], late: bool) -> Rule:
+def _describe(function: Callable[..., Replacement]) -> tuple[str, str, str]:
     _, found, inside = function.__module__.partition(".passes.")
     group = inside.partition(".")[0].replace("_", "-") if found else "custom"
-    identity = (function.__doc__ or "").strip().partition("\n")[0]
-    return Rule(function.__name__.replace("_", "-"), group, identity, families, function, late)
+    return function.__name__.replace("_", "-"), group, (function.__doc__ or "").strip().partition("\n")[0]

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import heapq
 import itertools
+from collections.abc import Iterator
 
 from graphfold.ir.graph import Node
 
 
 class Worklist:
     def __init__(self) -> None:
+        self._sweep: list[Node] = []
+        """What is left of the round's nodes, last first."""
         self._heap: list[tuple[int, int, Node]] = []
+        """Nodes that a change has queued since."""
         self._queued: set[Node] = set()
-        self._tickets = itertools.count(1)
+        self._tickets = itertools.count()
 
     def __len__(self) -> int:
-        return len(self._heap)
+        return len(self._queued)
 
     def push(self, node: Node) -> None:
         if node not in self._queued:
@@ -23,11 +27,14 @@ class Worklist:
             heapq.heappush(self._heap, (node.order, next(self._tickets), node))
 
     def reset(self, nodes: list[Node]) -> None:
-        """Queue just these nodes, which are in order and so already a heap."""
-        self._heap = [(node.order, 0, node) for node in nodes]
-        self._queued = set(nodes)
+        """Queue just these nodes, which are in order."""
+        self._sweep, self._heap, self._queued = nodes[::-1], [], set(nodes)
 
-    def pop(self) -> Node:
-        node = heapq.heappop(self._heap)[2]
-        self._queued.remove(node)
-        return node
+    def __iter__(self) -> Iterator[Node]:
+        """Takes nodes off the list until it is empty, those that are pushed meanwhile too."""
+        sweep, heap, queued = self._sweep, self._heap, self._queued
+        while queued:
+            is_pushed = heap and (not sweep or heap[0][0] < sweep[-1].order)
+            node = heapq.heappop(heap)[2] if is_pushed else sweep.pop()
+            queued.remove(node)
+            yield node

@@ -12,6 +12,7 @@ from graphfold.formats.onnx.schema import pb
 from graphfold.formats.onnx.signatures import UNBOUNDED, Signature, signature
 from graphfold.formats.onnx.tensors import TensorReader
 from graphfold.ir.graph import ABSENT, Constant, Graph, Node
+from graphfold.ir.tensor import ArrayTensor
 from graphfold.ops.inference import MAX_RANK
 from graphfold.ops.onnx import vendor
 from graphfold.ops.onnx.control import Loop
@@ -35,6 +36,7 @@ class NodeReader:
     ) -> None:
         self.dialect, self.tensors, self.versions, self.calls = dialect, tensors, versions, calls
         self._ops: dict[FunctionKey, tuple[type[Node], Signature | None, int]] = {}
+        self._constants: dict[tuple[str, bytes], Constant] = {}
 
     def read(self, proto: pb.NodeProto) -> Node:
         """The node with named outputs and no inputs. If it has graphs, `bodies` is not empty, but is still unread."""
@@ -44,7 +46,12 @@ class NodeReader:
         if not names or (fit is not None and len(names) > fit.most_outputs):
             kind = Node
         attributes = proto.attribute[:]
-        node = self._with_attributes(kind, fit, proto, attributes) if attributes else kind(op_type, [], len(names), {})
+        if not attributes:
+            node = kind(op_type, [], len(names), {})
+        elif len(attributes) == 1 and fit is not None and not proto.input and len(names) == 1:
+            node = self._perhaps_repeated(kind, fit, proto, attributes[0])
+        else:
+            node = self._with_attributes(kind, fit, proto, attributes)
         if type(label) is not str:
             require_text(label)
         node.source, node.name, node.version = proto, label or None, version
@@ -71,6 +78,18 @@ class NodeReader:
         if kind is Node:
             kind = vendor.TABLES.get(domain, {}).get(op_type, Node)
         return kind, None, self.versions.get(domain, 0)
+
+    def _perhaps_repeated(
+        self, kind: type[Node], fit: Signature, proto: pb.NodeProto, value: pb.AttributeProto
+    ) -> Node:
+        """Half the nodes of a traced model are the same few tiny constants."""
+        key = proto.op_type, value.SerializeToString()
+        if (first := self._constants.get(key)) is not None:
+            return first.copy()
+        node = self._with_attributes(kind, fit, proto, [value])
+        if isinstance(node, Constant) and isinstance(node.tensor, ArrayTensor):
+            self._constants[key] = node
+        return node
 
     def _with_attributes(
         self, kind: type[Node], fit: Signature | None, proto: pb.NodeProto, attributes: Sequence[pb.AttributeProto]

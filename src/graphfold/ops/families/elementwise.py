@@ -24,6 +24,7 @@ _MAX_COEFFICIENT = 2**24
 
 
 class Elementwise(Op):
+    follows_types = True
     data_slots = slice(0, None)
     kernel: ClassVar[Kernel | None] = None
     """Computes it on arrays, or returns None for values on which runtimes disagree."""
@@ -374,6 +375,7 @@ class Where(Elementwise):
 
 
 class Identity(Unary):
+    follows_types = False
     moves_data = True
 
     def forwarded(self, index: int) -> Value:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 class Measure(Op):
     """An op that looks at its input's shape and not at its elements."""
 
+    follows_types = True
     dtype: Param[DType]
 
     def infer_dtype(self) -> DType:

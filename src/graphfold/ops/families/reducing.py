@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 
 class Reduce(Op):
+    follows_types = True
     axes: Param[Ints | None]
     keep_dims: Param[Any]
     """True or not zero: the reduced axes stay, with size 1."""

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 class Transpose(Op):
+    follows_types = True
     moves_data = True
     perm: Param[Ints | None]
     """Output axis i is input axis perm[i]. Entries are never negative."""
@@ -42,6 +43,7 @@ class Transpose(Op):
 class Reshaping(Op):
     """Any op whose result has its input's elements in the same order."""
 
+    follows_types = True
     moves_data = True
 
     def infer_entries(self) -> Sequence[Shape] | None:

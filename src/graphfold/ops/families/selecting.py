@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 class AlongAxis(Op):
     """An op whose data and outputs have the same axes, and that works along one of them."""
 
+    follows_types = True
     axis: Param[int | None]
 
     @property
@@ -103,6 +104,7 @@ class Split(AlongAxis):
 class Stack(Op):
     """Joins tensors of one shape along a new axis."""
 
+    follows_types = True
     data_slots = slice(0, None)
     moves_data = True
     axis: Param[int]
@@ -159,6 +161,7 @@ class Unstack(Op):
 class Gather(Op):
     """Its data are a tensor and indices, whose axes take the place of `axis`."""
 
+    follows_types = True
     data_slots = slice(0, 2)
     moves_data = True
     axis: Param[int | None]
@@ -216,6 +219,7 @@ class Gather(Op):
 class Expand(Op):
     """Broadcasts its input against a shape."""
 
+    follows_types = True
     moves_data = True
     target = IntsOperand(1)
 

@@ -60,6 +60,7 @@ def window(cut: Cut, size: Dim) -> Window | None:
 
 
 class Slice(Op):
+    follows_types = True
     moves_data = True
 
     @classmethod

@@ -16,7 +16,7 @@ from graphfold.rewrite.rule import Replacement, rule
 _MAX_OPERANDS = 8
 
 
-@rule(Elementwise)
+@rule(Elementwise, reading=(Expand, Fill, Tile, Reshaping))
 def needless_expand(node: Elementwise, rw: Rewriter) -> Replacement:
     """f(Expand(x), y) = f(x, y) when broadcasting x against y gives the same shape."""
     data = node.data
@@ -53,7 +53,7 @@ def _before(value: Value, rw: Rewriter) -> Value:
     return node.x
 
 
-@rule(Elementwise)
+@rule(Elementwise, reading=(Expand, Fill))
 def expand_last(node: Elementwise, rw: Rewriter) -> Replacement:
     """f(Expand(x), constants) = Expand(f(x, constants)), which computes each element once."""
     varying = [operand for operand in node.data if operand.tensor is None]
@@ -76,7 +76,7 @@ def expand_last(node: Elementwise, rw: Rewriter) -> Replacement:
     )
 
 
-@rule(Expand)
+@rule(Expand, reading=(Expand, Fill, Tile, Reshaping))
 def expand_chain(node: Expand, rw: Rewriter) -> Replacement:
     """Expand(Expand(x)) = Expand(x) when the outer target alone gives the same shape."""
     small, target = _shape_before(node.x), node.inputs[1].entries

@@ -29,7 +29,7 @@ _LEAST_BLOCK = 16
 """A Gather of shorter blocks is slower than the copies that it replaces."""
 
 
-@rule(*_MOVERS, late=True)
+@rule(*_MOVERS, reading=_MOVERS, late=True)
 def moves_as_gather(node: Op, rw: Rewriter) -> Replacement:
     """Several ops that together pick whole blocks of one tensor are one Gather."""
     if not isinstance(node.x.producer, _MOVERS) or len(node.outputs) > 1 or node.output.entries is not None:

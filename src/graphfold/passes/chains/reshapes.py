@@ -21,7 +21,7 @@ _MAX_BETWEEN = 24
 _MAX_PADDED_RANK = 5
 
 
-@rule(Reshaping)
+@rule(Reshaping, reading=Reshaping)
 def reshape_chain(node: Reshaping, rw: Rewriter) -> Replacement:
     """Reshape, Squeeze, Unsqueeze and Flatten, one after another, are one of them."""
     inner = node.x.producer
@@ -56,7 +56,7 @@ def _target_fits(node: Reshape, source: Shape | None) -> bool:
     )
 
 
-@rule(Reshaping)
+@rule(Reshaping, reading=(Elementwise, MatMul, Softmax))
 def reshape_pair(node: Reshaping, rw: Rewriter) -> Replacement:
     """Reshape(f(Reshape(x))) = Reshape(f(x)) where f is elementwise, or works on a last axis that both keep."""
     found = _between(node)
@@ -154,7 +154,7 @@ def _rebuilt(op: Op, inputs: list[Value], rw: Rewriter) -> Value:
     return rw.clone(op, inputs).output
 
 
-@rule(Reshaping)
+@rule(Reshaping, reading=Reduce)
 def kept_dims(node: Reshaping, rw: Rewriter) -> Replacement:
     """A reduction and a Reshape that puts its axes back, or drops them, are one reduction."""
     reduce = node.x.producer
@@ -170,7 +170,7 @@ def kept_dims(node: Reshaping, rw: Rewriter) -> Replacement:
     return rw.clone(reduce, keep_dims=type(reduce.keep_dims)(not reduce.keep_dims)).output
 
 
-@rule(Reshaping)
+@rule(Reshaping, reading=Pad)
 def unit_axes_around_pad(node: Reshaping, rw: Rewriter) -> Replacement:
     """Reshape(Pad(Reshape(x))) = Reshape(Pad(x)) when the inner one only adds or drops axes of size 1."""
     pad = node.x.producer

@@ -66,7 +66,7 @@ def slice_span(span: Span, rw: Rewriter) -> Value | None:
     return rw.native(Slice).build(rw, whole, {axis: Cut(bounds[0], None if stop == size else bounds[1])})
 
 
-@rule(Slice)
+@rule(Slice, reading=Slice)
 def slice_chain(node: Slice, rw: Rewriter) -> Replacement:
     """Slice(Slice(x)) = Slice(x)."""
     inner = node.x.producer
@@ -111,7 +111,7 @@ def _composed(first: Cut, second: Cut, size: Dim) -> Cut | None:
     return Cut(start, stop, second.step) if is_small else None
 
 
-@rule(Slice, Gather, Split)
+@rule(Slice, Gather, Split, reading=Concat)
 def part_of_concat(node: Slice | Gather | Split, rw: Rewriter) -> Replacement:
     """A piece of a Concat that lies within one of its parts is taken from that part."""
     concat = node.x.producer
@@ -147,7 +147,7 @@ def _within_part(concat: Concat, span: Span) -> Span | None:
     return None
 
 
-@rule(Unstack, Gather)
+@rule(Unstack, Gather, reading=Stack)
 def part_of_stack(node: Unstack | Gather, rw: Rewriter) -> Replacement:
     """What is taken from a Stack along its new axis is what was stacked."""
     stack, rank = node.x.producer, node.x.rank
@@ -161,7 +161,7 @@ def part_of_stack(node: Unstack | Gather, rw: Rewriter) -> Replacement:
     return stack.data[index] if isinstance(index, int) and 0 <= index < len(stack.data) else None
 
 
-@rule(Stack)
+@rule(Stack, reading=Unstack)
 def stack_of_parts(node: Stack, rw: Rewriter) -> Replacement:
     """Stack(Unstack(x)) = x along one axis."""
     unstack, rank = node.x.producer, node.output.rank
@@ -170,7 +170,7 @@ def stack_of_parts(node: Stack, rw: Rewriter) -> Replacement:
     return unstack.x if node.axis == unstack.axis or (rank and node.axis % rank == unstack.axis % rank) else None
 
 
-@rule(Concat)
+@rule(Concat, reading=Concat)
 def concat_chain(node: Concat, rw: Rewriter) -> Replacement:
     """Concat(Concat(a, b), c) = Concat(a, b, c) along one axis."""
     if any(isinstance(reader, Concat) and _merges(node.output, reader) for reader in node.output.uses):
@@ -199,7 +199,7 @@ def _merges(part: Value, reader: Concat) -> bool:
     )
 
 
-@rule(Concat)
+@rule(Concat, reading=(Slice, Split, Gather))
 def adjacent_parts(node: Concat, rw: Rewriter) -> Replacement:
     """Neighbouring pieces of one tensor, joined again, are one piece."""
     axis, data = node.position, node.data
@@ -228,7 +228,7 @@ def _rejoined(run: list[Value], span: Span | None, rw: Rewriter) -> list[Value]:
     return run if joined is None else [joined]
 
 
-@rule(Reshaping)
+@rule(Reshaping, reading=(Gather, Slice))
 def reshaped_pick(node: Reshaping, rw: Rewriter) -> Replacement:
     """Taking one position and then dropping or adding its axis is one Gather."""
     picked, shape = node.x.producer, node.output.shape

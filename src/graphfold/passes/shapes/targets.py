@@ -13,7 +13,7 @@ from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 
-@rule(Reshape)
+@rule(Reshape, early=True)
 def constant_target(node: Reshape, rw: Rewriter) -> Replacement:
     """A computed target becomes a constant, with 0 and -1 where they are right at every size."""
     shape = node.output.shape
