@@ -50,11 +50,10 @@ class Inference:
         try:
             if isinstance(node, Control):
                 node.infer_inside(self)
-            if always_runs:
-                for size in node.nonzero_sizes():
-                    if dims.assume_positive(size):
-                        self._answers.clear()
             learnt = self._update_types(node)
+            if always_runs and [size for size in node.nonzero_sizes() if dims.assume_positive(size)]:
+                self._answers.clear()
+                self._update_types(node)
             if not node.keep:
                 learnt |= self._update_elements(node)
         except _CANNOT_RUN as error:

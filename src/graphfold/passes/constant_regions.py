@@ -97,8 +97,7 @@ def _compute(region: list[Node], results: list[Value], rw: Rewriter) -> list[Ten
                 if value.uses:
                     if value.index >= len(tensors) or not agrees(tensors[value.index], value):
                         return None
-                    tensor = value.tensor = tensors[value.index]
-                    if tensor is not None:
+                    if (tensor := tensors[value.index]) is not None:
                         value.hold(tensor)
         return [value.tensor for value in results if value.tensor is not None]
     finally:
