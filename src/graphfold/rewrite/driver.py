@@ -94,7 +94,8 @@ class _Driver:
 
     def _drain(self) -> None:
         worklist, on_progress = self.rw.worklist, self.context.on_progress
-        for node in worklist:
+        while worklist:
+            node = worklist.pop()
             if node.alive:
                 self._visit(node)
             self.visits += 1
@@ -113,16 +114,13 @@ class _Driver:
                         rw.revisit(reader)
         if node.keep:
             return
-        rw.site = node
         for rule in self.index.of_node(node):
-            rw.rule = rule.name
+            rw.rule, rw.site = rule.name, node
             result = rule.function(node, rw)
             if result is not None:
                 rw.replace_outputs(node, [result] if isinstance(result, Value) else result)
-            if rw.is_editing:
-                if rw.commit():
-                    return
-                rw.site = node
+            if rw.is_editing and rw.commit():
+                return
 
     def _remove_unreachable(self) -> None:
         """Counting readers finds most dead nodes as they die, but not a loop that reads only itself."""

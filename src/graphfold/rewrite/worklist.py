@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Iterator
 
 from graphfold.ir.graph import Node
 
@@ -30,11 +29,8 @@ class Worklist:
         """Queue just these nodes, which are in order."""
         self._sweep, self._heap, self._queued = nodes[::-1], [], set(nodes)
 
-    def __iter__(self) -> Iterator[Node]:
-        """Takes nodes off the list until it is empty, those that are pushed meanwhile too."""
-        sweep, heap, queued = self._sweep, self._heap, self._queued
-        while queued:
-            is_pushed = heap and (not sweep or heap[0][0] < sweep[-1].order)
-            node = heapq.heappop(heap)[2] if is_pushed else sweep.pop()
-            queued.remove(node)
-            yield node
+    def pop(self) -> Node:
+        sweep, heap = self._sweep, self._heap
+        node = heapq.heappop(heap)[2] if heap and (not sweep or heap[0][0] < sweep[-1].order) else sweep.pop()
+        self._queued.remove(node)
+        return node
