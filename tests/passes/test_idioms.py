@@ -189,6 +189,30 @@ def test_other_arrays_stay(options):
     assert has(check(lambda x=floats(4, 3): summed(x, **options)), "TensorArrayReadV3")
 
 
+@pytest.mark.parametrize("functional", [False, True])
+def test_a_map_over_a_batch_of_one_needs_no_list(functional):
+    result = check(build(lambda x=floats(1, 4, 3): -tf.map_fn(tf.tanh, x), functional=functional))
+    assert not any(op.startswith(("Tensor", "While", "Switch")) for op in counts(result))
+
+
+@pytest.mark.parametrize("functional", [False, True])
+def test_items_are_stacked_if_all_are_there(functional):
+    def stacked(x, size):
+        return tf.TensorArray(x.dtype, size, element_shape=[3]).write(1, x).write(0, -x).stack()
+
+    assert ops(check(build(lambda x=floats(3): stacked(x, 2), functional=functional))) == "Neg Pack"
+    assert not has(check(build(lambda x=floats(3): stacked(x, 3), functional=functional)), "Pack")
+
+
+def test_an_array_in_a_branch_stays_there():
+    def model(x=floats(3), p=FLAG):
+        array = tf.TensorArray(x.dtype, 1).write(0, x)
+        return tf.cond(p, array.stack, lambda: tf.zeros([1, 3]))
+
+    check(model)
+    check(lambda x=floats(4, 3), p=FLAG: tf.cond(p, lambda: summed(x), lambda: x[0]))
+
+
 def test_list_of_rows():
     def model(x=floats(None, 3), i=ints()):
         rows = raw.TensorListFromTensor(tensor=x, element_shape=[3])

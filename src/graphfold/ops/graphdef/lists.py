@@ -88,10 +88,22 @@ class ArrayScatter(ArrayOp):
     """Its inputs are the handle, positions, a tensor with a row for each, and the flow."""
 
 
+class ArrayWrite(ArrayOp):
+    """Its inputs are the handle, a position, the item, and the flow."""
+
+
 class ListOp(Pure):
     @property
     def foldable(self) -> bool:
         return False
+
+
+class NewList(ListOp):
+    """Its inputs are the shape of an item and their number."""
+
+
+class ListWrite(ListOp):
+    """Its inputs are the list, a position and the item."""
 
 
 class ListFromTensor(ListOp):
@@ -120,10 +132,13 @@ TABLE: dict[str, type[Node]] = {
     "TensorArrayConcatV3": ArrayConcat,
     "TensorArraySizeV3": ArraySize,
     "TensorArrayScatterV3": ArrayScatter,
+    "TensorArrayWriteV3": ArrayWrite,
+    "TensorListReserve": NewList,
+    "TensorListSetItem": ListWrite,
     "TensorListFromTensor": ListFromTensor,
     "TensorListGetItem": ListItem,
     "TensorListLength": ListLength,
     "TensorListStack": ListStack,
     **dict.fromkeys("EmptyTensorList TensorListConcatV2 TensorListGather TensorListPopBack".split(), ListOp),
-    **dict.fromkeys("TensorListPushBack TensorListReserve TensorListScatterV2 TensorListSetItem".split(), ListOp),
+    **dict.fromkeys("TensorListPushBack TensorListScatterV2".split(), ListOp),
 }

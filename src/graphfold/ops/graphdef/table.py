@@ -66,7 +66,7 @@ def runs(op_type: str, dtype: DType) -> bool:
 
 def signature(node: Node) -> dict[str, Any]:
     """The attributes that decide what a node computes, without those that are at their default or only notes."""
-    implied, defaults = _implied(node.op_type, type(node))
+    implied, defaults = _implied(node.op_type, type(node))  # type: ignore[arg-type]
     return {
         name: setting
         for name, setting in node.attrs.items()

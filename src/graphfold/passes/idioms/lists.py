@@ -1,12 +1,14 @@
-"""A tensor that is cut into a TensorArray or a TensorList only to be read row by row."""
+"""TensorArrays and TensorLists that only hand a tensor's rows to a loop, or whose loop has gone."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.generating import Range
-from graphfold.ops.families.selecting import Gather
+from graphfold.ops.families.selecting import Gather, Stack
 from graphfold.ops.graphdef import lists
 from graphfold.ops.graphdef.flow import Enter
 from graphfold.ops.graphdef.lists import origin
@@ -41,16 +43,30 @@ def array_of_tensor(node: lists.ArrayRead, rw: Rewriter) -> Replacement:
     if not is_full or not _counts_up(positions) or _writers(array) != [scatter]:
         return None
     row = _row(rows, enters, node.inputs[1], rw)
-    if row is None:
-        return None
-    # Nothing else can tell that the array was made, filled or read, so only its other conditions are kept.
-    gates = flow_gates(rw)
-    conditions = gates.conditions
-    private = conditions.facts(array).own | conditions.facts(scatter).own | conditions.facts(node).own
-    gates.wait(row.producer, edges_of(node), conditions.of(node.output) & ~private)
-    with gates.suspended():
-        rw.replace(node.output, row)
+    if row is not None:
+        _bypass(node, row, [array, scatter], rw)
     return None
+
+
+@rule(lists.ArrayGather)
+def array_of_items(node: lists.ArrayGather, rw: Rewriter) -> Replacement:
+    """Gathering what was written to a TensorArray item by item, in no loop, is a Stack of the items."""
+    array, positions = node.array, node.inputs[1].ints
+    writes, start = _writes_before(node.inputs[2], lists.ArrayWrite, slot=3)
+    if array is None or not positions or start is not array or set(_writers(array)) != set(writes):
+        return None
+    stack = _stack(writes, positions, rw)
+    if stack is not None:
+        _bypass(node, stack, [array, *writes], rw)
+    return None
+
+
+@rule(lists.ListStack)
+def list_of_items(node: lists.ListStack, rw: Rewriter) -> Replacement:
+    """The stack of a TensorList that was filled item by item, in no loop, is a Stack of the items."""
+    writes, start = _writes_before(node.x, lists.ListWrite, slot=0)
+    is_full = isinstance(start, lists.NewList) and start.inputs[1].ints == (len(writes),)
+    return _stack(writes, range(len(writes)), rw) if is_full and writes else None
 
 
 @rule(lists.ArraySize)
@@ -60,6 +76,33 @@ def array_size(node: lists.ArraySize, rw: Rewriter) -> Replacement:
     if array is None or not node.pure:
         return None
     return _brought_in(array.inputs[0], origin(node.inputs[0])[1], rw)
+
+
+def _writes_before(value: Value, kind: type[Node], *, slot: int) -> tuple[list[Node], Node]:
+    """The writes that lead to a list or a flow, each from input `slot` of the one after, and what the first reads."""
+    writes = []
+    while isinstance(value.producer, kind):
+        writes.append(value.producer)
+        value = value.producer.inputs[slot]
+    return writes, value.producer
+
+
+def _stack(writes: Sequence[Node], positions: Sequence[int], rw: Rewriter) -> Value | None:
+    items = {write.inputs[1].ints: write.inputs[2] for write in writes}
+    parts = [items[position,] for position in positions if (position,) in items]
+    if None in items or len(items) < len(writes) or len(parts) < len(positions):
+        return None
+    return rw.make(Stack, *parts, axis=0) if rw.supports(Stack, parts[0].dtype) else None
+
+
+def _bypass(node: Node, result: Value, private: Sequence[Node], rw: Rewriter) -> None:
+    """Replace a read by a new node, which keeps all its conditions but that the array's own ops have run."""
+    gates = flow_gates(rw)
+    conditions = gates.conditions
+    unneeded = reduce(or_, (conditions.facts(step).own for step in (node, *private)))
+    gates.wait(result.producer, edges_of(node), conditions.of(node.output) & ~unneeded)
+    with gates.suspended():
+        rw.replace(node.output, result)
 
 
 def _counts_up(positions: Value) -> bool:
@@ -95,4 +138,4 @@ def _brought_in(value: Value, enters: Sequence[Enter], rw: Rewriter) -> Value:
     return value
 
 
-RULES = [list_of_tensor, array_of_tensor, array_size]
+RULES = [list_of_tensor, array_of_tensor, array_of_items, list_of_items, array_size]
