@@ -105,7 +105,7 @@ def test_deadness_follows_control_edges_but_not_the_one_from_a_switch():
 
 def test_a_merge_ignores_a_control_that_may_be_dead():
     def graph(x=floats(3), p=FLAG):
-        return after([raw.Assert(condition=True, data=[switch(x, p)[1]])], lambda: merge(x)[0])
+        return after([raw.Assert(condition=x[0] < 50, data=[switch(x, p)[1]])], lambda: merge(x)[0])
 
     assert counts(check(graph))["Merge"] == 1
 

@@ -22,7 +22,7 @@ HINTS = (COLOCATION, RECORDED_SHAPES)
 
 def decode(proto: Proto, payloads: Payloads, owner: str) -> Any:
     kind = proto.WhichOneof("value")
-    setting = None
+    setting: Any = None
     if kind == "type":
         setting = DTYPES.get(proto.type)
     elif kind == "tensor":

@@ -18,7 +18,7 @@ from graphfold.ir import order
 from graphfold.ir.dims import Space
 from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.graphdef import functional, library, signatures
+from graphfold.ops.graphdef import functional, library, signatures, variables
 from graphfold.ops.graphdef.dialect import GraphDefDialect
 from graphfold.ops.graphdef.flow import Flow, Merge, Switch, has_effect
 from graphfold.ops.graphdef.types import DTYPES, ShapeAttr, Undecoded
@@ -70,6 +70,7 @@ class Reader:
             self._request_outputs(graph, scope)
         else:
             _take_ends_as_outputs(graph)
+        variables.isolate_reads(graph)
         graph.output_names = [value.name for value in graph.outputs]
         needed = order.needed([graph.sink])
         inputs = (node for node in graph.nodes if isinstance(node, Input))
@@ -120,6 +121,7 @@ class Reader:
         graph.sink.set_inputs(list(filter(None, results)))
         graph.output_names = [None] * len(results)
         graph.sink.set_controls(filter(None, targets))
+        variables.isolate_reads(graph)
         # TensorFlow may run a stateful node of a function even if nothing waits for it.
         needed = order.needed([graph.sink])
         loose = [node for node in graph.nodes if node not in needed and has_effect(node)]
@@ -252,8 +254,6 @@ def _finish(node: Node) -> None:
             raise ModelError(f"node {node.label!r} lacks an input or an attribute that a {node.op_type} needs")
     elif isinstance(node, Input):
         node.default = node.inputs[0].tensor if node.inputs else None
-    elif any(map(signatures.is_reference, node.inputs)):
-        node.__class__ = Node  # What it gives depends on when it reads the variable.
 
 
 def _is_spare_input(node: Node) -> bool:

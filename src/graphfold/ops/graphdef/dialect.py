@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Constant, Node
@@ -22,6 +25,9 @@ class GraphDefDialect(Dialect):
     def complete(self, node: Node) -> None:
         if not isinstance(node, Constant):
             table.complete(node)
+
+    def signature(self, node: Node) -> Mapping[str, Any]:
+        return table.signature(node)
 
     def tensor_name(self, name: str) -> str:
         return name.removesuffix(":0")

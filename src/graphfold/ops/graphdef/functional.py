@@ -95,7 +95,7 @@ class DirectCall(PartitionedCall):
 
 
 class If(Functional, Conditional):
-    callee_attrs = ("then_branch", "else_branch")
+    callee_attrs: ClassVar[Sequence[str]] = ("then_branch", "else_branch")
 
     @property
     def branches(self) -> Sequence[Graph]:

@@ -15,7 +15,7 @@ from graphfold.ops.graphdef import library
 from graphfold.ops.graphdef.flow import NoOp
 from graphfold.ops.graphdef.functional import Functional, If, PartitionedCall, While
 from graphfold.ops.graphdef.signatures import is_reference
-from graphfold.passes.switches.conditions import edges_of
+from graphfold.passes.switches.conditions import Edge, edges_of
 from graphfold.passes.switches.gates import flow_gates
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, graph_rule, rule
@@ -93,7 +93,7 @@ def _expand(node: Functional, functions: Sequence[Graph], state: Sequence[Value]
             if start and not copy.inputs:
                 copy.set_controls([*copy.controls, *start])
             rw.insert(copy)
-        ends = [*instance.outputs, *instance.effects, *start]
+        ends: list[Edge] = [*instance.outputs, *instance.effects, *start]
         start = anchors.find(ends, conditions.of_all(ends))
         if not (isinstance(node, While) and function is node.condition):
             state = instance.outputs

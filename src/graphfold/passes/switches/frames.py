@@ -23,7 +23,7 @@ class Variable(NamedTuple):
 
     @property
     def in_body(self) -> Value | None:
-        return self.switch and self.switch.outputs[1]
+        return self.switch.outputs[1] if self.switch else None
 
 
 class Loop(NamedTuple):

@@ -17,7 +17,7 @@ from graphfold.ops.graphdef import library
 from graphfold.ops.graphdef.flow import ControlTrigger, Enter, Flow, Merge, Switch, has_effect
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.anchors import Anchors
-from graphfold.passes.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of, is_effect, successors
+from graphfold.passes.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of, successors
 from graphfold.rewrite.gates import Gates
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -75,7 +75,7 @@ class FlowGates(Gates):
         conditions = self.conditions
         if not self._is_suspended:
             frame, wanted = conditions.frame(old), conditions.of(old)
-            if not _may_replace(old, new) or (inside := self._bring(new, frame)) is None:
+            if (inside := self._bring(new, frame)) is None:
                 return old
             new, held = inside, conditions.of(inside)
             if held & ~wanted & ~self._free(frame) or conditions.brought_by(old) & ~held:
@@ -200,10 +200,3 @@ def _is_free_to_copy(value: Value) -> bool:
 
 def _is_gated_copy(node: Node, source: Value) -> bool:
     return node.op_type in ("Identity", "RefIdentity") and node.inputs[0] is source
-
-
-def _may_replace(old: Value, new: Value) -> bool:
-    """A plain read of a variable shares its memory, so it changes with it where a computed value would not."""
-    node = new.producer
-    is_read = bool(node.inputs) and is_reference(node.inputs[0]) and is_effect(node) and node.op_type == "Identity"
-    return not is_read or old.producer.op_type == "Identity" or isinstance(old.producer, Flow)

@@ -126,7 +126,7 @@ def _try_shapes(loop: Loop, varying: set[tuple[Node, int]], inference: Inference
                 assumed.append((node, first.shape, following.producer.inputs[0]))
         else:
             inference.update(node)
-    changed = set()
+    changed: set[tuple[Node, int]] = set()
     for node, shape, result in assumed:
         if result.shape is None or len(result.shape) != len(shape):
             changed.add((node, _RANK))
