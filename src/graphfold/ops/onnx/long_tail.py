@@ -194,7 +194,7 @@ TABLE: dict[str, type[Node]] = {
     **recurrent.TABLE,
     **sampling.TABLE,
     **signal.TABLE,
-    **dict.fromkeys(["ReverseSequence", "RotaryEmbedding", "TensorScatter"], SameShape),
+    **dict.fromkeys(["ReverseSequence", "TensorScatter"], SameShape),
     "Trilu": Trilu,
     "EyeLike": EyeLike,
     "OneHot": OneHot,

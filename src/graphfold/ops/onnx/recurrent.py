@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.graph import Node
-from graphfold.ops.families import control
+from graphfold.ops.families import control, fused
 from graphfold.ops.op import Op, PartialShape, TensorType
+from graphfold.ops.params import Attr
 
 
 class Recurrent(control.Recurrent):
@@ -25,8 +26,10 @@ class Recurrent(control.Recurrent):
         return [(self.x.dtype, steps), (self.x.dtype, state), (self.x.dtype, state)]
 
 
-class Attention(Op):
+class Attention(fused.Attention):
     """Its inputs have a heads axis, or the heads packed into their last axis."""
+
+    scale = Attr[float | None]("scale", None)
 
     def infer(self) -> Sequence[TensorType]:
         query, key, value = self.inputs[:3]

@@ -25,13 +25,18 @@ def failing_branch(node: Conditional, rw: Rewriter) -> Replacement:
     """An If is one branch where the other gives a rank that an op after it refuses."""
     if len(node.bodies) != 2 or not rw.dialect.runs_every_node:
         return None
-    first, second = node.bodies
-    if all(a.rank == b.rank for a, b in zip(first.outputs, second.outputs, strict=True)):
+    # An axis too many is the usual failure, and finding none takes longest.
+    first, second = sorted(node.bodies, key=_ranks, reverse=True)
+    if _ranks(first) == _ranks(second):
         return None
     for branch, other in ((first, second), (second, first)):
         if can_inline(node, other) and _leads_to_failure(node, branch, Inference(rw.context.model.space)):
             return inline(rw, node, other, node.arguments).outputs
     return None
+
+
+def _ranks(branch: Graph) -> list[int]:
+    return [-1 if value.rank is None else value.rank for value in branch.outputs]
 
 
 def _leads_to_failure(node: Conditional, branch: Graph, inference: Inference) -> bool:
@@ -51,8 +56,9 @@ def _leads_to_failure(node: Conditional, branch: Graph, inference: Inference) ->
             if _refuses_rank(later):
                 return True
             if not isinstance(later, Loop):
-                snapshots.append(Snapshot([later, *(inner for body in later.bodies for inner in body.walk())]))
-                for body in later.bodies:
+                bodies = [later.taken] if isinstance(later, Conditional) and later.taken else later.bodies
+                snapshots.append(Snapshot([later, *(inner for body in bodies for inner in body.walk())]))
+                for body in bodies:
                     inference.infer_graph(body)
                 inference.update(later)
         return False
