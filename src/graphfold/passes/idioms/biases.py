@@ -21,7 +21,7 @@ _MAX_SHIFT = 16
 """A larger one might cancel against the bias, which the original order of the sums would round differently."""
 
 
-@rule(ew.Add, late=True)
+@rule(ew.Add, reading=(Convolution, MatMul), late=True)
 def bias_add(node: ew.Add, rw: Rewriter) -> Replacement:
     """layer(x) + b = BiasAdd(layer(x), b), for a constant with one entry for each channel."""
     if isinstance(node, ew.BiasAdd):
@@ -41,7 +41,7 @@ def _is_per_channel(bias: Value, y: Value) -> bool:
     return is_free and bias.shape[-1] == y.shape[-1] == bias.size and y.dtype in (FLOAT16, FLOAT32, FLOAT64)
 
 
-@rule(BatchNorm, ew.Mul)
+@rule(BatchNorm, ew.Mul, reading=ChannelsFirstBiasAdd)
 def open_channels_first_bias(node: Op, rw: Rewriter) -> Replacement:
     """An NCHW BiasAdd between a convolution and its batch norm is a plain Add, so that all three can merge."""
     biased, rank = node.x.producer, node.x.rank
@@ -84,7 +84,7 @@ class _ShiftedBiases(dict[tuple[Value, int, int, float], Value]):
         return self[key]
 
 
-@rule(ew.Add)
+@rule(ew.Add, reading=Split)
 def forget_bias(node: ew.Add, rw: Rewriter) -> Replacement:
     """A number that is added to one part of Split(y + b), as an LSTM does to its forget gate, goes into b."""
     part, shift = node.data if node.x.tensor is None else node.data[::-1]

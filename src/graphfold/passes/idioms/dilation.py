@@ -59,7 +59,7 @@ def _net_padding(spread: SpaceToBatch, gathered: BatchToSpace) -> list[tuple[int
     return padding
 
 
-@rule(ew.Add, ew.Sub, ew.Mul, ew.Div, BatchNorm, late=True)
+@rule(ew.Add, ew.Sub, ew.Mul, ew.Div, BatchNorm, reading=BatchToSpace, late=True)
 def scale_before_batch_to_space(node: ew.Elementwise | BatchNorm, rw: Rewriter) -> Replacement:
     """A scale or shift for each channel goes before BatchToSpace, where it folds into the convolution."""
     gathered = node.x.producer

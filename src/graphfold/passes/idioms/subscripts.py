@@ -26,7 +26,7 @@ def subscript_of_everything(node: StridedSlice, rw: Rewriter) -> Replacement:
     return reshape_by_constants(rw, node.x, shape)
 
 
-@rule(StridedSlice)
+@rule(StridedSlice, reading=Stack)
 def subscript_of_stack(node: StridedSlice, rw: Rewriter) -> Replacement:
     """Stack(a, b)[1] = b."""
     stack = node.x.producer
