@@ -112,7 +112,7 @@ def test_a_gather_and_an_unsqueeze_are_a_gather():
 
 
 @pytest.mark.parametrize("opset", [11, 18])
-@pytest.mark.parametrize(("middle", "left"), [(2, "Split"), (3, "Slice Slice")])
+@pytest.mark.parametrize(("middle", "left"), [(2, "Split"), (3, "Split"), (4, "Slice Slice"), (1, "Slice Slice")])
 def test_slices_that_tile_an_axis_are_a_split(opset, middle, left):
     text = "g (float[N,6] x) => (float[N,?] y, float[N,?] z) { y = Slice(x, zero, two, one) z = Slice(x, middle, end, one) }"
     assert ops(check(parse(text, opset, zero=[0], two=[2], middle=[middle], end=[END], one=[1]))) == left

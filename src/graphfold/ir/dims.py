@@ -190,6 +190,11 @@ def atoms(dim: Dim) -> list[Expr]:
     return [dim.space.atoms[n] for n in dict.fromkeys(n for monomial in dim.terms for n in monomial)]
 
 
+def simpler(a: Dim, b: Dim) -> Dim:
+    """Of two spellings of one size, the one that goes back further, which more sizes will share."""
+    return min(a, b, key=lambda size: max((n for monomial in _terms(size) for n in monomial), default=-1))
+
+
 def assume_positive(dim: Dim) -> bool:
     """Record that the model fails on every input where this size is zero, and say if that is news."""
     if isinstance(dim, int) or dim.lo >= 1:

@@ -102,7 +102,7 @@ def _is_current(twin: Node, graph: Graph, key: Hashable, rw: Rewriter) -> bool:
     return twin.alive and twin.graph is graph and _key(twin, rw) == key
 
 
-def _key(node: Node, rw: Rewriter) -> Hashable:
+def _key(node: Node, rw: Rewriter) -> tuple[object, ...]:
     commutes = isinstance(node, Elementwise) and node.commutative and len(node.inputs) == 2
     commutes = commutes and node.inputs[0].dtype is not dtypes.STRING
     attrs = rw.dialect.signature(node)

@@ -12,6 +12,7 @@ from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.families.reshaping import Reshaping, Squeeze
 from graphfold.ops.families.selecting import Concat, Expand, Gather, Pad, Split, Stack, Tile, Unstack
 from graphfold.ops.families.slicing import Slice
+from graphfold.passes.shapes.targets import reshape_by_constants
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -46,14 +47,15 @@ def empty_pad(node: Pad, rw: Rewriter) -> Replacement:
 def gather_in_order(node: Gather, rw: Rewriter) -> Replacement:
     """A Gather of every position, in order, only reshapes x."""
     axis, shape, count = node.position, node.x.shape, node.indices.size
-    if axis is None or shape is None or count != shape[axis] or node.indices.rank not in (0, 1):
+    if node.output.entries is not None and node.indices.rank != 1:
+        return None  # Sizes are picked in whichever way their arithmetic is shortest.
+    if axis is None or shape is None or count != shape[axis] or node.output.shape is None:
         return None
     indices = node.indices.ints
     if indices is None or not all(index in (at, at - len(indices) * node.wraps) for at, index in enumerate(indices)):
         return None
-    if node.indices.rank:
-        return node.x
-    return rw.squeeze(node.x, [axis]) if isinstance(node.x.producer, Reshaping) else None
+    is_plain_pick = node.indices.rank == 0 and not isinstance(node.x.producer, Reshaping)
+    return None if is_plain_pick else reshape_by_constants(rw, node.x, node.output.shape)
 
 
 @rule(Split, Unstack)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from graphfold.ir import order
+from graphfold.ir import dims, order
 from graphfold.ir.graph import Graph, Input, Node, Value
 from graphfold.ops.builder import Builder
 from graphfold.rewrite.budget import FREE_BYTES
@@ -218,7 +218,7 @@ def _inherit(old: Value, new: Value, *, is_fresh: bool) -> None:
     if not is_fresh:
         return
     if old.shape is not None and new.shape is not None and old.shape != new.shape:
-        new.shape = tuple([own if type(own) is int else known for own, known in zip(new.shape, old.shape, strict=True)])
+        new.shape = tuple(map(dims.simpler, old.shape, new.shape))
     new.name = old.name
     if new.producer.name is None and old.index == 0:
         new.producer.name = old.producer.name

@@ -1,5 +1,5 @@
 """Runs of ops that move data, made shorter."""
 
-from graphfold.passes.chains import alike, broadcasts, gathers, reshapes, slices, splits
+from graphfold.passes.chains import alike, broadcasts, concats, gathers, reshapes, slices, splits
 
-RULES = [*reshapes.RULES, *slices.RULES, *splits.RULES, *broadcasts.RULES, *alike.RULES, *gathers.RULES]
+RULES = [rule for module in (reshapes, slices, concats, splits, broadcasts, alike, gathers) for rule in module.RULES]

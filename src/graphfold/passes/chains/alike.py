@@ -47,9 +47,7 @@ def concat_of_alike(node: Concat, rw: Rewriter) -> Replacement:
     if isinstance(first, Transpose):
         if first.perm is None or any(keeps_elements(first.perm, op.x.shape) for op in ops):
             return None  # It is free on such a part, and a copy on the whole.
-        return (
-            (first.perm and rw.with_data(first, rw.with_data(node, *(op.x for op in ops), axis=first.perm[axis]))) or None
-        )
+        return rw.with_data(first, rw.with_data(node, *(op.x for op in ops), axis=first.perm[axis]))
     # Runtimes run an activation inside the convolution before it.
     if isinstance(first, Cast | Identity) or any(isinstance(op.x.producer, Convolution | Spatial) for op in ops):
         return None

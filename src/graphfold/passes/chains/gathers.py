@@ -52,7 +52,7 @@ def _regions(root: Op) -> list[tuple[list[Op], Value]]:
     while len(inside) < _MAX_NODES:
         if len(read) == 1:
             found.append((list(inside.values())[::-1], next(iter(read))))
-        ops = (op for value in read if isinstance(op := value.producer, _MOVERS) and op.graph is root.graph)
+        ops = (mover for value in read if isinstance(mover := value.producer, _MOVERS) and mover.graph is root.graph)
         op = next((op for op in ops if _serves_only(op, inside)), None)
         if op is None:
             break

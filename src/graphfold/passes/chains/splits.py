@@ -2,63 +2,80 @@
 
 from __future__ import annotations
 
-from graphfold.ir.graph import Node, Value
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from graphfold.ir.graph import Value
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.families.selecting import Gather, Split, Unstack
 from graphfold.ops.families.slicing import Slice
-from graphfold.passes.chains.slices import Span, first_index, span_of
+from graphfold.passes.chains.spans import Span, first_index, span_of
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
+
+_MOST_UNREAD = 0.25
+"""The share of an axis that a Split may copy for nobody."""
+
+
+class _Piece(NamedTuple):
+    start: int
+    stop: int
+    value: Value | None
 
 
 @graph_rule
 def sibling_slices(rw: Rewriter) -> None:
     """Slices or Gathers that divide an axis of one tensor among them are one Split."""
-    siblings: dict[tuple[Value, int, object, object], list[tuple[Value, Span]]] = {}
+    siblings: dict[tuple[Value, int, Hashable], list[_Piece]] = {}
     for node in rw.nodes():
         if isinstance(node, Slice | Gather) and len(node.x.uses) > 1 and node.output.entries is None:
-            span = span_of(node.output) or _picked_span(node)
-            if span is not None and isinstance(span.start, int) and isinstance(span.stop, int):
-                siblings.setdefault((span.whole, span.axis, node.graph, rw.gates.key(node)), []).append(
-                    (node.output, span)
-                )
-    for pieces in siblings.values():
-        if len(pieces) > 1 and all(value.producer.alive for value, _ in pieces):
-            _split(sorted(pieces, key=lambda piece: piece[1][2:]), rw)
+            whole, axis, start, stop = _taken(node) or (node.x, 0, 0, 0)
+            if isinstance(start, int) and isinstance(stop, int) and 0 <= start < stop:
+                place = node.graph, rw.gates.key(node)
+                siblings.setdefault((whole, axis, place), []).append(_Piece(start, stop, node.output))
+    for (whole, axis, _), pieces in siblings.items():
+        size = (whole.shape or ())[axis]
+        if len(pieces) > 1 and isinstance(size, int) and rw.supports(Split, whole.dtype):
+            _split(_tiling(pieces, size), axis, rw)
             rw.commit()
 
 
-def _picked_span(node: Node) -> Span | None:
-    """The span that a Gather with a scalar index takes, before it drops the axis."""
-    if not isinstance(node, Gather) or node.indices.rank != 0 or (index := first_index(node)) is None:
-        return None
-    return Span(node.x, node.position or 0, index, index + 1)
+def _taken(node: Slice | Gather) -> Span | None:
+    """For a Gather with a scalar index, the span before it drops the axis."""
+    if isinstance(node, Gather) and node.indices.rank == 0 and (index := first_index(node)) is not None:
+        return Span(node.x, node.position or 0, index, index + 1)
+    return span_of(node.output)
 
 
-def _split(pieces: list[tuple[Value, Span]], rw: Rewriter) -> None:
-    first = pieces[0][0].producer
-    assert isinstance(first, Slice | Gather)
-    whole, axis = first.x, pieces[0][1].axis
-    bounds = [0, *(span.stop for _, span in pieces)]
-    tiles = [span.start for _, span in pieces] == bounds[:-1] and bounds[-1] == (whole.shape or ())[axis]
-    if not tiles or not rw.supports(Split, whole.dtype) or any(span.start == span.stop for _, span in pieces):
+def _tiling(pieces: list[_Piece], size: int) -> list[_Piece]:
+    """As many of the pieces as don't overlap, and pieces without a value for the gaps."""
+    tiles, at = [], 0
+    for piece in [*sorted(pieces, key=lambda piece: piece.stop), _Piece(size, size, None)]:
+        if at <= piece.start and piece.stop <= size:
+            tiles += [_Piece(at, piece.start, None), piece]
+            at = piece.stop
+    return [tile for tile in tiles if tile.start < tile.stop]
+
+
+def _split(tiles: list[_Piece], axis: int, rw: Rewriter) -> None:
+    values = [tile.value for tile in tiles if tile.value is not None]
+    unread = sum(tile.stop - tile.start for tile in tiles if tile.value is None)
+    if len(values) < 2 or unread > _MOST_UNREAD * tiles[-1].stop or not all(v.producer.alive for v in values):
         return
-    rw.site = first
-    dropped = [value for value, _ in pieces if value.rank != whole.rank]
-    if len(dropped) == len(pieces) and rw.supports(Unstack, whole.dtype):
-        parts = rw.make_node(Unstack, [whole], len(pieces), axis=axis).outputs
-    # A Squeeze puts the dropped axis right, and is free only where a Reshape follows to take it in.
-    elif len(pieces) - sum(not isinstance(value.sole_reader, Reshaping) for value in dropped) > 1:
-        sizes = [span.stop - span.start for _, span in pieces]
-        split = rw.make_node(Split, [whole], len(pieces), axis=axis, sizes=sizes)
-        parts = [
-            rw.squeeze(part, [axis]) if value.rank != whole.rank else part
-            for part, (value, _) in zip(split.outputs, pieces, strict=True)
-        ]
+    rw.site = values[0].producer
+    whole = rw.site.inputs[0]
+    dropped = [value for value in values if value.rank != whole.rank]
+    # A Squeeze puts a dropped axis right, and is free only where a Reshape follows to take it in.
+    squeezes = sum(not isinstance(value.sole_reader, Reshaping) for value in dropped)
+    if len(dropped) == len(tiles) and rw.supports(Unstack, whole.dtype):
+        parts = rw.make_node(Unstack, [whole], len(tiles), axis=axis).outputs
+    elif 1 + squeezes < len(values):
+        parts = rw.make_node(Split, [whole], len(tiles), axis=axis, sizes=[t.stop - t.start for t in tiles]).outputs
     else:
         return
-    for (value, _), part in zip(pieces, parts, strict=True):
-        rw.replace(value, part)
+    for (_, _, value), part in zip(tiles, parts, strict=True):
+        if value is not None:
+            rw.replace(value, part if value.rank == part.rank else rw.squeeze(part, [axis]))
 
 
 RULES = [sibling_slices]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from graphfold.ir.graph import ABSENT, Input, Node, Value
+from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.reshaping import Reshape, Transpose
 from graphfold.ops.op import Op
@@ -47,6 +47,8 @@ def shape_arithmetic(rw: Rewriter) -> None:
 
 def _is_arithmetic(node: Node) -> bool:
     if not node.outputs or node.outputs[0].entries is None or not isinstance(node, Op) or not node.pure or node.bodies:
+        return False
+    if not node.foldable or node.forwarded(0) is not None:
         return False
     if node.outputs[0].tensor is not None or node.dependents or any(value.entries is None for value in node.outputs):
         return False

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Recipe:
         """Makes its value from those of its parts."""
         self.parts = parts
         self.nodes = nodes
-        self.ready = max([ready, *(part.ready for part in parts)])
+        self.ready: int = max([ready, *(part.ready for part in parts)])
         """The order of the last node of the graph that it needs."""
         self.witness: Value | None = None
         """Once it is chosen: a value that exists exactly where this one will."""
@@ -141,7 +141,7 @@ class Cookbook:
 
     def at_no_cost(self, form: Form) -> Recipe | None:
         if all(isinstance(entry, int) for entry in form.entries):
-            content = np.array(form.entries, form.dtype.numpy).reshape([int(size) for size in form.shape])  # type: ignore[arg-type]
+            content = np.array(form.entries, form.dtype.numpy).reshape(cast(tuple[int, ...], form.shape))
             return Recipe(None, lambda: self.rw.constant(content), [], nodes=0)
         return next(filter(self._is_usable, self.chosen.get(form, ())[-_SOURCES_TRIED:]), None)
 
