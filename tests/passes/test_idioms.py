@@ -103,7 +103,24 @@ def test_dilated_convolution_in_one_dimension():
     def model(x=floats(None, None, 2)):
         return tf.nn.convolution(tf.pad(x, [[0, 0], [8, 0], [0, 0]]), weights(3, 2, 4), "VALID", dilation_rate=[4])
 
-    assert not has(check(model), "Shape SpaceToBatchND BatchToSpaceND")
+    assert ops(check(model)) == "Conv2D ExpandDims Squeeze"
+
+
+@pytest.mark.parametrize(
+    ("amounts", "options", "padding", "pads"),
+    [
+        ([[0, 0], [2, 0], [0, 0]], {}, "VALID", 0),
+        ([[0, 0], [2, 0], [0, 0]], {}, "SAME", 1),
+        ([[0, 0], [2, 0], [0, 0]], {"constant_values": 1.0}, "VALID", 1),
+        ([[0, 0], [2, 0], [0, 0]], {"mode": "REFLECT"}, "VALID", 1),
+        ([[1, 0], [2, 0], [0, 0]], {}, "VALID", 1),
+    ],
+)
+def test_causal_padding(amounts, options, padding, pads):
+    result = check(
+        lambda x=floats(None, 7, 2): tf.nn.conv1d(tf.pad(x, amounts, **options), weights(3, 2, 4), 2, padding)
+    )
+    assert len(has(result, "Pad PadV2 MirrorPad")) == pads
 
 
 @pytest.mark.parametrize(
@@ -243,7 +260,8 @@ def test_only_assertions_that_are_proved_go():
         return tf.cond(p, checked, lambda: 2.0)
 
     assert not has(check(lambda x=floats(None, 3), p=FLAG: model(x, p, axis=1)), "Assert Shape")
-    assert has(check(lambda x=floats(None, 3), p=FLAG: model(x, p, axis=0), sizes=(3,)), "Assert")
+    unproved = build(lambda x=floats(None, 3), p=FLAG: model(x, p, axis=0))
+    assert has(graphfold.optimize(unproved, outputs=["y"]), "Assert")
 
 
 def test_subscripts_that_only_reshape():

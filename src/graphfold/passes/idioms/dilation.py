@@ -8,6 +8,7 @@ from graphfold.ops.families.linear import BatchNorm, Convolution
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.graphdef.images import BatchToSpace, SpaceToBatch
 from graphfold.ops.graphdef.linear import Conv
+from graphfold.passes.idioms.conv1d import is_one_row
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -26,7 +27,7 @@ def dilated_convolution(node: BatchToSpace, rw: Rewriter) -> Replacement:
     spread = (_before_reshaping(conv.x) if is_flat else conv.x).producer
     if not isinstance(spread, SpaceToBatch) or spread.blocks != blocks or not conv.channels_last:
         return None
-    if is_flat and not (_is_one_row(conv.x, spread.output) and _is_one_row(convolved, node.x)):
+    if is_flat and not (is_one_row(conv.x, spread.output) and is_one_row(convolved, node.x)):
         return None
     sliding, padding = conv.sliding, _net_padding(spread, node)
     if padding is None or sliding is None or any(axis[1:] != (1, 1, (0, 0)) for axis in sliding):
@@ -39,10 +40,6 @@ def dilated_convolution(node: BatchToSpace, rw: Rewriter) -> Replacement:
 
 def _before_reshaping(value: Value) -> Value:
     return value.producer.x if isinstance(value.producer, Reshaping) else value
-
-
-def _is_one_row(image: Value, flat: Value) -> bool:
-    return flat.shape is not None and image.shape == (flat.shape[0], 1, *flat.shape[1:])
 
 
 def _net_padding(spread: SpaceToBatch, gathered: BatchToSpace) -> list[tuple[int, int]] | None:
