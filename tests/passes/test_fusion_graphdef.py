@@ -2,10 +2,10 @@
 import numpy as np
 import pytest
 
-from support.graphdef import FLAG, assert_stays, check, counts, floats, raw, tf, weights
+from support.graphdef import FLAG, assert_stays, build, check, counts, floats, raw, run, tf, weights
 
 IMAGE = floats(None, 5, 5, 4)
-SPECIAL = [{}, {"x": np.array([np.nan, np.inf, -np.inf, -0.0, 0.0, 7.0, -2.0], np.float32)}]
+SPECIAL = [{}, {"x": np.array([np.nan, np.inf, -np.inf, -0.0, 0.0, 7.0, -2.0] * 5, np.float32)}]
 
 LAYERS = {
     "Conv2D": lambda x: tf.nn.conv2d(x, weights(3, 3, 4, 8), 1, "SAME"),
@@ -72,6 +72,9 @@ def test_padding_that_is_the_same_as_tensorflows_goes():
     ("function", "op"),
     [
         (lambda x: tf.minimum(tf.nn.relu(x), 6.0), "Relu6"),
+        (lambda x: tf.minimum(tf.nn.relu(x), 2.0), "ClipByValue"),
+        (lambda x: tf.maximum(tf.minimum(x, 2.0), -1.0), "ClipByValue"),
+        (lambda x: tf.where(x > 0, x, x * 3.0), "LeakyRelu"),
         (lambda x: tf.maximum(0.2 * x, x), "LeakyRelu"),
         (lambda x: 1 / tf.sqrt(x), "Rsqrt"),
         (lambda x: tf.square(x - 2.0), "SquaredDifference"),
@@ -79,7 +82,11 @@ def test_padding_that_is_the_same_as_tensorflows_goes():
     ],
 )
 def test_two_ops_are_one(function, op):
-    assert left(check(lambda x=floats(None): function(x), feeds=SPECIAL)) == op
+    graph = build(lambda x=floats(None): function(x))
+    result = check(graph, feeds=SPECIAL)
+    assert left(result) == op
+    before, after = (run(each, ["y"], SPECIAL[1:])[0][0] for each in (graph, result))
+    np.testing.assert_array_equal(np.signbit(after[before == 0]), np.signbit(before[before == 0]))
 
 
 def test_a_value_with_another_reader_keeps_its_batch_norm():

@@ -86,6 +86,12 @@ def test_what_only_looks_like_one_stays(body):
     assert check_activation(body) == ops(activation(body))
 
 
+def test_slopes_per_channel_are_a_prelu():
+    text = "g (float[N,3] x) => (float[N,3] y) { m = Mul(x, a)  c = Greater(x, zero)  y = Where(c, x, m) }"
+    assert ops(check(parse(text, a=[0.1, 0.2, 3.0], zero=0.0), feeds=[{}, {"x": SPECIAL.reshape(-1, 3)}])) == "PRelu"
+    assert_stays(parse(text, a=[0.1, -0.2, 3.0], zero=0.0))
+
+
 def test_an_older_opset_gets_what_it_has():
     assert check_activation(HARD_SWISH, 12) == "HardSigmoid Mul"
     assert check_activation("r = Relu(x)  y = Min(r, six)", 9) == "Clip"

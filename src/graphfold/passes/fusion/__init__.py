@@ -4,6 +4,7 @@ from graphfold.passes.fusion import (
     activations,
     arithmetic,
     attention,
+    clips,
     normalizations,
     padding,
     scales,
@@ -13,6 +14,6 @@ from graphfold.passes.fusion import (
 
 RULES = [
     rule
-    for module in (activations, attention, normalizations, padding, scales, siblings, splits, arithmetic)
+    for module in (activations, attention, clips, normalizations, padding, scales, siblings, splits, arithmetic)
     for rule in module.RULES
 ]

@@ -18,26 +18,15 @@ from graphfold.ops.families.elementwise import (
     Clip,
     Div,
     Erf,
-    Greater,
-    GreaterOrEqual,
-    Less,
-    LessOrEqual,
-    Maximum,
-    Minimum,
     Mul,
-    Relu,
     Sigmoid,
     Tanh,
-    Where,
 )
 from graphfold.ops.families.fused import (
-    Clamp,
     Gelu,
     HardSigmoid,
     HardSwish,
-    LeakyRelu,
     Mish,
-    Relu6,
     Softplus,
     Softsign,
     Swish,
@@ -187,7 +176,7 @@ def fuse_hard_sigmoid(node: Clip, rw: Rewriter) -> Replacement:
         x, slope, offset = step.x, line[(1,)], line.get((0,), 0.0)
         step = as_step(x.producer)
     params = {"alpha": slope / limits[1], "beta": offset / limits[1]}
-    if not offset and not _has_no_negative_zero(x):  # Adding beta would clear it.
+    if not offset and not affine.has_no_negative_zero(x):  # Adding beta would clear it.
         return None
     if _fuse(rw, node, _complete(node, x, {(0, 1): 1 / limits[1]}), HardSigmoid, **params):
         return None
@@ -199,101 +188,4 @@ def fuse_hard_sigmoid(node: Clip, rw: Rewriter) -> Replacement:
     return None
 
 
-# Clips
-
-
-class _Limit(NamedTuple):
-    x: Value
-    low: float
-    high: float
-    keeps_zeros: bool
-    """-0 stays -0. Which zero a minimum or maximum of two gives is up to the runtime."""
-
-
-def _as_limit(node: Node) -> _Limit | None:
-    if isinstance(node, Relu):
-        return _Limit(node.x, 0.0, math.inf, True)
-    if isinstance(node, Clip):
-        limits = node.limits
-        return _Limit(node.x, *limits, True) if limits is not None and limits[0] <= limits[1] else None
-    if not isinstance(node, Minimum | Maximum) or len(node.inputs) != 2:
-        return None
-    x, bound = node.inputs if node.inputs[0].tensor is None else node.inputs[::-1]
-    if not isinstance(bound.scalar, float) or math.isnan(bound.scalar) or (bound.rank or 0) > (x.rank or 0):
-        return None
-    low, high = (bound.scalar, math.inf) if isinstance(node, Maximum) else (-math.inf, bound.scalar)
-    return _Limit(x, low, high, bound.scalar != 0)
-
-
-def _has_no_negative_zero(value: Value) -> bool:
-    """Or only one that is rounding."""
-    step = as_step(value.producer)
-    if step is None:
-        return affine.is_sum(value)
-    return affine.is_sum(step.x) or (step.change.shift is not None and bool(step.change.shift.all()))
-
-
-@rule(Relu, Clip, Minimum, Maximum)
-def fuse_clip(node: Op, rw: Rewriter) -> Replacement:
-    """min(max(x, a), b) = clip(x, a, b), in either order and with a Relu or a Clip as either."""
-    if not any(isinstance(value.producer, Relu | Clip | Minimum | Maximum) for value in node.inputs):
-        return None
-    outer = _as_limit(node)
-    inner = _as_limit(outer.x.producer) if outer is not None and outer.x.sole_reader is node else None
-    if outer is None or inner is None or inner.x.dtype is None or not inner.x.dtype.is_float:
-        return None
-    x, low, high = inner.x, max(inner.low, outer.low), min(inner.high, outer.high)
-    if not low < high or not ((inner.keeps_zeros and outer.keeps_zeros) or _has_no_negative_zero(x)):
-        return None
-    if (low, high) == (0, 6) and rw.supports(Relu6, x.dtype):
-        return rw.make(Relu6, x)
-    if (low, high) == (0, math.inf):
-        return rw.make(Relu, x) if rw.supports(Relu, x.dtype) else None
-    return rw.native(Clamp).build(rw, x, low, high) if rw.supports(Clamp, x.dtype) else None
-
-
-# Leaky Relus. PRelu is not built, since ONNX Runtime's is slower than the ops that it stands for.
-
-
-def _slope(scaled: Value, x: Value) -> float | None:
-    """The positive a with scaled = a * x."""
-    step = as_step(scaled.producer)
-    if step is None or step.x is not x or step.change.shift is not None or step.change.scale is None:
-        return None
-    slope = step.change.scale
-    return float(slope) if slope.ndim == 0 and slope > 0 and len(scaled.uses) == 1 else None
-
-
-@rule(Maximum, Where)
-def fuse_leaky_relu(node: Maximum | Where, rw: Rewriter) -> Replacement:
-    """max(x, a * x) = where(x > 0, x, a * x) = leaky_relu(x), for a positive a, at most 1 in the first."""
-    if isinstance(node, Maximum):
-        if len(node.inputs) != 2:
-            return None
-        x, scaled = node.inputs if node.inputs[0] in node.inputs[1].producer.inputs else node.inputs[::-1]
-    else:
-        test = node.inputs[0].producer
-        if not isinstance(test, Greater | GreaterOrEqual | Less | LessOrEqual):
-            return None
-        tested, zero = test.inputs if test.inputs[0].tensor is None else test.inputs[::-1]
-        is_above = isinstance(test, Greater | GreaterOrEqual) == (tested is test.inputs[0])
-        x, scaled = node.inputs[1:] if is_above else node.inputs[:0:-1]
-        if tested is not x or zero.scalar != 0 or (zero.rank or 0) > (x.rank or 0):
-            return None
-    slope = _slope(scaled, x)
-    if slope is None or (slope > 1 and isinstance(node, Maximum)) or not rw.supports(LeakyRelu, x.dtype):
-        return None
-    # The attribute is a float32.
-    return rw.make(LeakyRelu, x, alpha=slope) if x.dtype is not None and x.dtype.bits <= 32 else None
-
-
-RULES = [
-    fuse_gelu,
-    fuse_swish,
-    fuse_mish,
-    fuse_softsign,
-    fuse_hard_sigmoid,
-    fuse_hard_swish,
-    fuse_clip,
-    fuse_leaky_relu,
-]
+RULES = [fuse_gelu, fuse_swish, fuse_mish, fuse_softsign, fuse_hard_sigmoid, fuse_hard_swish]

@@ -169,6 +169,14 @@ def is_sum(value: Value) -> bool:
     return isinstance(value.producer, Convolution | MatMul | Normalization)
 
 
+def has_no_negative_zero(value: Value) -> bool:
+    """Or only one that is rounding."""
+    step = as_step(value.producer)
+    if step is None:
+        return is_sum(value)
+    return is_sum(step.x) or (step.change.shift is not None and bool(step.change.shift.all()))
+
+
 # Writing
 
 

@@ -125,7 +125,6 @@ def _commutes(node: Op, change: Affine) -> bool:
             return False
         if isinstance(node, GlobalAveragePool):
             return change.can_spread
-        # A maximum over padding alone, or over -inf, is the least finite number in some runtimes.
         return scales_up if isinstance(node, AveragePool) else change.is_positive and node.sliding is not None
     return False
 

@@ -74,6 +74,8 @@ def _are_alike(a: _Sibling, b: _Sibling, rw: Rewriter) -> bool:
     x, y = a.node, b.node
     if (x.op_type, x.graph, x.device, x.x, a.weights.dtype) != (y.op_type, y.graph, y.device, y.x, b.weights.dtype):
         return False
+    if rw.gates.key(x) != rw.gates.key(y):
+        return False
     shapes = [(*shape[: a.axis], *shape[a.axis + 1 :]) for shape in (a.weights.shape, b.weights.shape)]
     shares_zero_point = a.vector_slot == 2 or x.operand(2) is y.operand(2)
     return shapes[0] == shapes[1] and shares_zero_point and rw.dialect.signature(x) == rw.dialect.signature(y)

@@ -50,7 +50,7 @@ def plan_for(parts: Sequence[Value], axis: int, rw: Rewriter) -> Plan | None:
     for reader in readers:
         if reader.op_type != first.op_type or reader.graph is not graph or reader.controls or reader.dependents:
             return None
-        if reader.device != first.device or reader.output.shape is None:
+        if reader.device != first.device or rw.gates.key(reader) != rw.gates.key(first) or reader.output.shape is None:
             return None
     if not rw.supports(Split, first.output.dtype):
         return None
