@@ -50,7 +50,7 @@ def test_a_batch_norm_in_front_of_a_depthwise_filter_and_its_bias():
 
 def test_a_transposed_matrix_takes_its_scale():
     result = check(lambda x=floats(None, 4): spelt_out(tf.matmul(x * weights(4), weights(8, 4), transpose_b=True)))
-    assert left(result) == "AddV2 MatMul"
+    assert left(result) == "BiasAdd MatMul"
 
 
 def test_a_fold_stays_in_its_branch():
@@ -72,9 +72,9 @@ def test_padding_that_is_the_same_as_tensorflows_goes():
     ("function", "op"),
     [
         (lambda x: tf.minimum(tf.nn.relu(x), 6.0), "Relu6"),
-        (lambda x: tf.minimum(tf.nn.relu(x), 2.0), "ClipByValue"),
+        (lambda x: tf.minimum(tf.nn.relu(x), 2.0), "Minimum Relu"),  # Its Relu clears a -0, and its clip does not.
         (lambda x: tf.maximum(tf.minimum(x, 2.0), -1.0), "ClipByValue"),
-        (lambda x: tf.where(x > 0, x, x * 3.0), "LeakyRelu"),
+        (lambda x: tf.where_v2(x > 0, x, x * 3.0), "LeakyRelu"),
         (lambda x: tf.maximum(0.2 * x, x), "LeakyRelu"),
         (lambda x: 1 / tf.sqrt(x), "Rsqrt"),
         (lambda x: tf.square(x - 2.0), "SquaredDifference"),

@@ -5,7 +5,7 @@ import graphfold
 from graphfold.ir import dtypes
 from graphfold.ir.tensor import ArrayTensor
 from graphfold.passes.fusion.affine import Affine, reshaped
-from graphfold.passes.fusion.layers import transformed
+from graphfold.passes.fusion.weights import transformed
 from support.onnx import assert_stays, check, counts, ops, parse, weights
 
 IMAGE = "g (float[N,4,5,5] x) => (float[N,?,?,?] y)"

@@ -42,6 +42,9 @@ class SquaredDifference(Elementwise):
 class Clamp(Clip):
     """A Clip that can be built with any limits."""
 
+    matches_relu: ClassVar[bool] = False
+    """At a limit of 0, it does with -0 what the format's Relu does."""
+
     @classmethod
     def build(cls, build: Builder, x: Value, low: float, high: float) -> Value:
         raise NotImplementedError
@@ -78,12 +81,6 @@ class HardSwish(Unary):
 class Gelu(Unary):
     approximation: Param[str]
     """Either "none" or "tanh"."""
-
-
-class Swish(Unary):
-    """x * sigmoid(alpha * x)"""
-
-    alpha: Param[float]
 
 
 class Softplus(Unary):

@@ -24,6 +24,7 @@ def _float_attr(name: str, default: float) -> Attr[float]:
 
 
 class Clip(elementwise.Clip, family.Clamp):
+    matches_relu = True
     low = Attr[float | None]("min", None)
     high = Attr[float | None]("max", None)
 
@@ -50,10 +51,6 @@ class HardSigmoid(family.HardSigmoid):
 
 class Gelu(family.Gelu):
     approximation = Attr("approximate", "none")
-
-
-class Swish(family.Swish):
-    alpha = _float_attr("alpha", 1)
 
 
 class ReduceL1(reducing.Reduce, family.ReduceL1):
@@ -156,7 +153,6 @@ TABLE: dict[str, type[Node]] = {
     "HardSigmoid": HardSigmoid,
     "HardSwish": family.HardSwish,
     "Gelu": Gelu,
-    "Swish": Swish,
     "Softplus": family.Softplus,
     "Softsign": family.Softsign,
     "Mish": family.Mish,

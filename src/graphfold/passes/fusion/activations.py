@@ -1,8 +1,8 @@
 """Spelt-out activations into the standard op.
 
 Each rule starts from the one op that is not arithmetic, finds the input x upstream of it, and
-looks downstream for the value that completes the formula. Softplus is not built: log(1 + exp(x))
-overflows where the op does not, and ONNX Runtime computes it four times faster spelt out.
+looks downstream for the value that completes the formula. docs/fusion.md says which ops are
+left out, and why.
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ import numpy as np
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import (
     Abs,
+    Add,
     Clip,
     Div,
     Erf,
     Mul,
-    Sigmoid,
     Tanh,
 )
 from graphfold.ops.families.fused import (
@@ -29,7 +29,6 @@ from graphfold.ops.families.fused import (
     Mish,
     Softplus,
     Softsign,
-    Swish,
 )
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
@@ -97,14 +96,14 @@ def _fuse(rw: Rewriter, node: Op, match: Match | None, family: type[Op], **param
 
 
 def _gelu(node: Erf | Tanh) -> Match | None:
-    if not isinstance(node.x.producer, ARITHMETIC) or not any(isinstance(r, ARITHMETIC) for r in node.output.uses):
+    if not any(isinstance(r, ARITHMETIC) for r in node.output.uses):
         return None
     argument = _ERF_ARGUMENT if isinstance(node, Erf) else _TANH_ARGUMENT
     x = next((x for x in sources(node.x) if matches(Expander([x]).expand(node.x), argument)), None)
     return None if x is None else _complete(node, x, _GELU)
 
 
-@rule(Erf, Tanh)
+@rule(Erf, Tanh, reading=ARITHMETIC)
 def fuse_gelu(node: Erf | Tanh, rw: Rewriter) -> Replacement:
     """x / 2 * (1 + erf(x / sqrt(2))) = gelu(x), and likewise its approximation with tanh."""
     _fuse(rw, node, _gelu(node), Gelu, approximation="none" if isinstance(node, Erf) else "tanh")
@@ -125,17 +124,7 @@ def is_fused_at_run_time(node: Node) -> bool:
     return False
 
 
-@rule(Sigmoid)
-def fuse_swish(node: Sigmoid, rw: Rewriter) -> Replacement:
-    """x * sigmoid(a * x) = swish(x)."""
-    for x in sources(node.x):
-        alpha = ratio(Expander([x]).expand(node.x), {(1,): 1.0})
-        if alpha is None or _fuse(rw, node, _complete(node, x, _X_TIMES_G), Swish, alpha=alpha):
-            break
-    return None
-
-
-@rule(Tanh)
+@rule(Tanh, reading=Softplus)
 def fuse_mish(node: Tanh, rw: Rewriter) -> Replacement:
     """x * tanh(softplus(x)) = mish(x)."""
     inner = node.x.producer
@@ -144,7 +133,7 @@ def fuse_mish(node: Tanh, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Div)
+@rule(Div, reading=Add)
 def fuse_softsign(node: Div, rw: Rewriter) -> Replacement:
     """x / (1 + |x|) = softsign(x)."""
     x, divisor = node.inputs
@@ -188,4 +177,4 @@ def fuse_hard_sigmoid(node: Clip, rw: Rewriter) -> Replacement:
     return None
 
 
-RULES = [fuse_gelu, fuse_swish, fuse_mish, fuse_softsign, fuse_hard_sigmoid, fuse_hard_swish]
+RULES = [fuse_gelu, fuse_mish, fuse_softsign, fuse_hard_sigmoid, fuse_hard_swish]

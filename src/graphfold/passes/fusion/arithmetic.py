@@ -33,7 +33,7 @@ def _is_float(value: Value) -> bool:
     return value.dtype is not None and value.dtype.is_float
 
 
-@rule(Mul, late=True)
+@rule(Mul, reading=(Reciprocal, Div), late=True)
 def multiply_by_reciprocal(node: Mul, rw: Rewriter) -> Replacement:
     """x * (1 / y) = x / y."""
     for factor in node.inputs:
@@ -44,7 +44,7 @@ def multiply_by_reciprocal(node: Mul, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Reciprocal, Div)
+@rule(Reciprocal, Div, reading=Sqrt)
 def reciprocal_of_root(node: Op, rw: Rewriter) -> Replacement:
     """1 / sqrt(x) = rsqrt(x), in a format that has it."""
     root = _inverted(node)
@@ -53,7 +53,7 @@ def reciprocal_of_root(node: Op, rw: Rewriter) -> Replacement:
     return None if decides_integer(node.output) else rw.make(Rsqrt, root.producer.x)
 
 
-@rule(Square, Mul, Pow)
+@rule(Square, Mul, Pow, reading=Sub)
 def square_of_difference(node: Op, rw: Rewriter) -> Replacement:
     """(a - b) ** 2 = squared_difference(a, b), in a format that has it."""
     x = node.x
@@ -67,7 +67,7 @@ def square_of_difference(node: Op, rw: Rewriter) -> Replacement:
     )
 
 
-@rule(Add, Sub)
+@rule(Add, Sub, reading=Neg)
 def add_negated(node: Add | Sub, rw: Rewriter) -> Replacement:
     """x + (-y) = x - y, and x - (-y) = x + y."""
     family = Sub if isinstance(node, Add) else Add
@@ -78,7 +78,7 @@ def add_negated(node: Add | Sub, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Add, late=True)
+@rule(Add, reading=MatMul, late=True)
 def product_and_sum_as_gemm(node: Add, rw: Rewriter) -> Replacement:
     """a @ b + c = gemm(a, b, c), on matrices."""
     for product in node.inputs if len(node.inputs) == 2 else ():
@@ -107,7 +107,7 @@ def product_and_sum_as_gemm(node: Add, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Reshaping)
+@rule(Reshaping, reading=Reduce)
 def keep_reduced_axes(node: Reshaping, rw: Rewriter) -> Replacement:
     """A reduction whose axes are dropped and then put back keeps them, and the other way round."""
     inner = node.x.producer

@@ -9,12 +9,15 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import (
     Clip,
+    Div,
     Greater,
     GreaterOrEqual,
     Less,
     LessOrEqual,
     Maximum,
     Minimum,
+    Mul,
+    Neg,
     Relu,
     Where,
 )
@@ -55,11 +58,9 @@ def _as_limit(node: Node) -> _Limit | None:
     return _Limit(x, low, high, bound.scalar != 0)
 
 
-@rule(Relu, Clip, Minimum, Maximum)
+@rule(Relu, Clip, Minimum, Maximum, reading=(Relu, Clip, Minimum, Maximum))
 def fuse_clip(node: Op, rw: Rewriter) -> Replacement:
     """min(max(x, a), b) = clip(x, a, b), in either order and with a Relu or a Clip as either."""
-    if not any(isinstance(value.producer, Relu | Clip | Minimum | Maximum) for value in node.inputs):
-        return None
     outer = _as_limit(node)
     inner = _as_limit(outer.x.producer) if outer is not None and outer.x.sole_reader is node else None
     if outer is None or inner is None or inner.x.dtype is None or not inner.x.dtype.is_float:
@@ -71,7 +72,10 @@ def fuse_clip(node: Op, rw: Rewriter) -> Replacement:
         return rw.make(Relu6, x)
     if (low, high) == (0, math.inf):
         return rw.make(Relu, x) if rw.supports(Relu, x.dtype) else None
-    return rw.native(Clamp).build(rw, x, low, high) if rw.supports(Clamp, x.dtype) else None
+    if not rw.supports(Clamp, x.dtype):
+        return None
+    is_exact = rw.native(Clamp).matches_relu or 0 not in (low, high) or has_no_negative_zero(x)
+    return rw.native(Clamp).build(rw, x, low, high) if is_exact else None
 
 
 def _slope(scaled: Value, x: Value) -> Array | None:
@@ -81,7 +85,7 @@ def _slope(scaled: Value, x: Value) -> Array | None:
     return step.change.scale if step is not None and is_scale and not isinstance(step.node, BatchNorm) else None
 
 
-@rule(Maximum)
+@rule(Maximum, reading=(Mul, Div))
 def fuse_leaky_relu(node: Maximum, rw: Rewriter) -> Replacement:
     """max(x, a * x) = leaky_relu(x), for one a above 0 and up to 1."""
     if len(node.inputs) != 2:
@@ -91,7 +95,7 @@ def fuse_leaky_relu(node: Maximum, rw: Rewriter) -> Replacement:
     return _leaky_relu(rw, x, float(slope)) if slope is not None and not slope.ndim and 0 < slope <= 1 else None
 
 
-@rule(Where)
+@rule(Where, reading=(Mul, Div, Neg))
 def fuse_selected_slope(node: Where, rw: Rewriter) -> Replacement:
     """where(x > 0, x, a * x) = leaky_relu(x), or prelu(x, a) with several slopes."""
     test = node.inputs[0].producer

@@ -5,15 +5,14 @@ Nothing here edits the graph. An answer is an `Edit`, to be applied if the whole
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import ABSENT, Node, Value
-from graphfold.ir.tensor import PIECE_BYTES, SMALL_BYTES, ArrayTensor, Region, Tensor, deferred
+from graphfold.ir.tensor import ArrayTensor, Tensor
 from graphfold.ops.families.elementwise import Add, Sub
 from graphfold.ops.families.fused import Normalization, TrailingNormalization
 from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
@@ -26,13 +25,10 @@ from graphfold.passes.fusion.affine import (
     as_vector,
     narrowed,
     numbers,
-    peak,
     statistics,
     with_rank,
 )
-
-_HARMLESS_SCALE = 2.0**12
-"""Up to this factor, only a weight beyond 1e34 or below 1e-34 could leave float32's range."""
+from graphfold.passes.fusion.weights import part_in, row_boxes, transformed
 
 
 class Edit(NamedTuple):
@@ -131,9 +127,9 @@ class Layer:
         factors, channels = with_rank(factors, rank).astype(self.weights.dtype.numpy), with_rank(channels, rank)
         axes = list(range(rank))
         kept = [axis for axis in axes if channels.shape[axis] > 1]
-        for box in _row_boxes(self.weights):
-            sums = np.einsum(self.weights.region(box), axes, _part(factors, box), axes, kept)
-            np.add.at(totals, _part(channels, box).ravel(), np.ravel(sums))
+        for box in row_boxes(self.weights):
+            sums = np.einsum(self.weights.region(box), axes, part_in(factors, box), axes, kept)
+            np.add.at(totals, part_in(channels, box).ravel(), np.ravel(sums))
         return along(totals * self.gain, self.output_axis) if np.isfinite(totals).all() else None
 
 
@@ -216,7 +212,9 @@ def absorb_in_front(node: Node, value: Value, change: Affine, *, may_add_bias: b
         if found is None:
             return None
         gain, mean = 1.0 if change.scale is None else change.scale, found[2]
-        return _with_statistics(node, {1: found[0] * gain, 3: (mean - _or_zero(change.shift)) / gain})
+        return _with_statistics(
+            node, {1: found[0] * gain, 3: (mean if change.shift is None else mean - change.shift) / gain}
+        )
     layer = as_layer(node)
     if layer is None or value is not (node.x if isinstance(node, Convolution) else node.inputs[1 - layer.slot]):
         return None
@@ -277,44 +275,3 @@ def _with_arrays(node: Op, arrays: Mapping[int, Array | None]) -> Edit | None:
 def inputs_with(node: Node, changed: Mapping[int, Value]) -> list[Value]:
     inputs = node.inputs + [ABSENT] * (max(changed, default=0) + 1 - len(node.inputs))
     return [changed.get(slot, value) for slot, value in enumerate(inputs)]
-
-
-# Weights
-
-
-def transformed(weights: Tensor, change: Affine) -> Tensor | None:
-    """The scaled and shifted weights, computed when they are written. None if their type can't hold them."""
-    dtype, rank = weights.dtype, len(weights.shape)
-    work = np.dtype(np.float64) if dtype.bits != 32 else dtype.numpy
-    scale, shift = (None if part is None else with_rank(part, rank).astype(work) for part in change)
-
-    def compute(box: Region) -> Array:
-        result = weights.region(box).astype(work, copy=False)
-        result = result if scale is None else result * _part(scale, box)
-        return result if shift is None else result + _part(shift, box)
-
-    is_harmless = dtype.bits >= 32 and (scale is None or 1 / _HARMLESS_SCALE <= peak(scale) <= _HARMLESS_SCALE)
-    if weights.nbytes <= SMALL_BYTES or not is_harmless:
-        largest = 0.0
-        for box in _row_boxes(weights):
-            piece = compute(box)
-            if narrowed(piece, dtype) is None:
-                return None
-            largest = max(largest, peak(piece))
-        if dtype.bits >= 32 and 0 < largest < math.sqrt(np.finfo(dtype.numpy).tiny):
-            return None
-    return deferred(dtype, weights.shape, compute, [weights])
-
-
-def _row_boxes(tensor: Tensor) -> Iterator[Region]:
-    count, rest = tensor.shape[0], [slice(0, size) for size in tensor.shape[1:]]
-    step = max(1, PIECE_BYTES // 4 * count // tensor.nbytes)
-    return ((slice(start, min(start + step, count)), *rest) for start in range(0, count, step))
-
-
-def _part(array: Array, box: Region) -> Array:
-    return array[tuple(cut if size > 1 else slice(None) for size, cut in zip(array.shape, box, strict=True))]
-
-
-def _or_zero(shift: Array | None) -> Array | float:
-    return 0.0 if shift is None else shift

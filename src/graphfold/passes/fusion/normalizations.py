@@ -163,7 +163,7 @@ def _spelt_briefly(rw: Rewriter, match: Match, dtype: DType) -> Value | None:
     return affine.write(rw, rw.make(Div, centred, root), match.change)
 
 
-@rule(Div)
+@rule(Div, reading=Exp)
 def fuse_softmax(node: Div, rw: Rewriter) -> Replacement:
     """exp(x - max(x)) / sum(exp(x - max(x))) = softmax(x). Without the maximum it overflows, and stays."""
     exponentials, total = node.inputs

@@ -15,7 +15,7 @@ from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 
-@rule(Conv, Pool)
+@rule(Conv, Pool, reading=Pad)
 def fold_padding(node: Windowed, rw: Rewriter) -> Replacement:
     """conv(pad(x)) = conv(x) with more padding, and so for a pool whose own padding acts as the Pad does."""
     pad = node.x.producer

@@ -21,7 +21,7 @@ from graphfold.rewrite.rule import Replacement, rule
 _MAX_CHAIN = 3
 
 
-@rule(*STEP_FAMILIES)
+@rule(*STEP_FAMILIES, reading=ON_ROUTE)
 def fold_into_weights(node: Op, rw: Rewriter) -> Replacement:
     """layer(x, w, b) * s + t = layer(x, w * s, b * s + t), also for a batch norm and across reshapes."""
     step = _movable(node) if _follows_route(node, is_shared=False) else None
@@ -45,7 +45,7 @@ def fold_into_next_weights(node: Op, rw: Rewriter) -> Replacement:
     )
 
 
-@rule(Mul, Div, late=True)
+@rule(Mul, Div, reading=ON_ROUTE, late=True)
 def rescale_shared_value(node: Op, rw: Rewriter) -> Replacement:
     """y * f(y * s) = z * f(z) / s, where the layer before gives z = y * s and the one after divides."""
     step = _movable(node) if _follows_route(node, is_shared=True) else None
@@ -57,11 +57,9 @@ def rescale_shared_value(node: Op, rw: Rewriter) -> Replacement:
     return step.input if not is_fused_at_run_time(node) and _apply(route) else None
 
 
-@rule(Mul, Div, Add, Sub)
+@rule(Mul, Div, Add, Sub, reading=STEP_FAMILIES)
 def gather_scales_and_shifts(node: Op, rw: Rewriter) -> Replacement:
     """(x * a + b) * c + d = x * (a * c) + (b * c + d), wherever that takes fewer nodes."""
-    if not any(isinstance(value.producer, STEP_FAMILIES) for value in node.inputs):
-        return None
     chain, dtype = _chain(node), node.output.dtype
     if dtype is None or dtype.bits < 32:
         return None
@@ -73,7 +71,7 @@ def gather_scales_and_shifts(node: Op, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Mul, Div, Add, Sub, late=True)
+@rule(Mul, Div, Add, Sub, reading=STEP_FAMILIES, late=True)
 def scale_and_shift_as_batch_norm(node: Op, rw: Rewriter) -> Replacement:
     """x * a + b = batch_norm(x), for an image with one a and one b per channel."""
     shape, dtype = node.output.shape, node.output.dtype
@@ -125,7 +123,8 @@ def _apply(route: Route) -> bool:
 
 def _chain(node: Node) -> list[Step]:
     """The last one, two and three steps up to this node, each run as one."""
-    step = _movable(node)
+    has_two = any(isinstance(x.producer, STEP_FAMILIES) and len(x.uses) == 1 for x in node.inputs)
+    step = _movable(node) if has_two else None
     chain = [] if step is None else [step]
     while chain and len(chain) < _MAX_CHAIN and len(chain[-1].x.uses) == 1:
         later, step = chain[-1].change, _movable(chain[-1].x.producer)
