@@ -44,7 +44,8 @@ class Bench:
         return row
 
     def calls(self, model):
-        tools = ["optimize_file", "optimize", *self._peers(model)] if model.stem in ORDINARY else ["optimize_file"]
+        peers = self._peers(model) if model.stem in ORDINARY else []
+        tools = [] if model.stem == "nodes_100k" else ["optimize_file", "optimize", *peers]
         return {tool: self._call("warm", tool, model, self.folder / f"result{model.suffix}") for tool in tools}
 
     def other_commands(self, model):
@@ -124,9 +125,10 @@ def main():
         print(f"Timing {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder:
             printed(sys.executable, "-m", "benchmarks.models", model := Path(folder, name))
-            label = f"{name}, {model.stat().st_size / 1e6:,.1f} MB"
+            label = f"{name}, {model.stat().st_size / 1e6:.3g} MB"
             for title, measure in TABLES.items():
-                tables[title].append({"model": label} | measure(Bench(settings, Path(folder)), model))
+                if row := measure(Bench(settings, Path(folder)), model):
+                    tables[title].append({"model": label} | row)
     print(f"{', '.join(facts)}. Each cell has the time and the process's peak memory.")
     for title, rows in tables.items():
         print(f"\n### {title}\n\n{markdown(rows)}")

@@ -53,7 +53,7 @@ def nodes_100k(build):
 
 def weights_1gb(build, width=4096):
     x = build.input(1, width)
-    for layer in range(15):
+    for layer in range(14):
         weight = build.weight(width, width)
         x = build.op("Tanh", build.matmul(x, weight if layer % 5 else build.transpose(weight, [1, 0])))
     return x

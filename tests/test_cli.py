@@ -227,3 +227,16 @@ def test_a_wrong_result_is_traced_to_its_rule_and_not_written(tmp_path, target):
     with pytest.raises(graphfold.VerificationError) as raised:
         graphfold.optimize(parse(EXAMPLE.read_text()), verify=True, extensions=tmp_path / "wrong.py")
     assert raised.value.is_different
+
+
+def test_verifying_leaves_no_temporary_files(tmp_path, target):
+    (scratch := tmp_path / "scratch").mkdir()
+    assert finish(start([*COMMAND, "optimize", EXAMPLE, target, "--verify"], env={"TMPDIR": str(scratch)})).status == 0
+    assert not list(scratch.glob("graphfold*"))
+
+
+def test_a_shape_that_the_model_cannot_take_is_pointed_out(tmp_path, target):
+    text = "g (float[n] x) => (float[2, ?] y) { y = Reshape(x, s) }"
+    source = saved(parse(text, s=[2, -1]), tmp_path / "in.onnx")
+    assert "Check node 'y'" in call("optimize", source, target, "--input-shape", "5").out
+    assert "Check node" not in call("optimize", source, target, "--input-shape", "6").out

@@ -1,5 +1,6 @@
 """The process behind the `graphfold` command, set up for one short run."""
 
+import atexit
 import gc
 import os
 import signal
@@ -18,6 +19,7 @@ def run() -> NoReturn:
     except KeyboardInterrupt:
         print("graphfold: interrupted", file=sys.stderr, flush=True)
         status = 130
+    atexit._run_exitfuncs()  # They remove temporary files and stop workers.
     os._exit(status)  # Everything is flushed, and freeing a large graph object by object is slow.
 
 

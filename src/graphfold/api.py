@@ -64,6 +64,8 @@ def transform(source: object, target: Path | None, options: Options, progress: P
         document = _read(source, options)
         if target is not None:
             formats.check_target(document, target)
+            if options.external_data and (document.dialect.name != "onnx" or formats.is_text(target)):
+                raise OptionError("only a binary ONNX model can have external data")
             if any(path.resolve() == target.resolve() for path in options.report):
                 raise OptionError(f"a report would take the place of the model {target}")
         report = _optimized(document, source, options, progress)
@@ -121,7 +123,7 @@ def _optimized(document: Document, source: object, options: Options, progress: P
     context = pipeline.run(document, options, on_progress=lambda done, left: progress.update(done, done + left))
     report = Report(context, original, pipeline.all_rules(options, [document.dialect.name]), options)
     report.source = document.origin
-    if options.verify or options.verify_data:
+    if options.verifies:
         progress.begin("Verifying")
         report.verdict = compare(source, document, options, redo)
         if report.verdict.outcome != "same":

@@ -85,6 +85,11 @@ class Options:
         return changed
 
     @property
+    def verifies(self) -> bool:
+        """Whoever says how to verify means it to be done."""
+        return self.verify or bool(self.verify_data) or self.rtol is not None or self.atol is not None
+
+    @property
     def request(self) -> Request:
         from graphfold.formats.document import Request
 

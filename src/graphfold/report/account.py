@@ -104,7 +104,14 @@ class Report:
     def declined(self) -> list[Declined]:
         """Why nodes that a rule might have removed are still there."""
         reasons = self.context.journal.declined
-        return [Declined(node, rule, reason) for (node, rule), reason in reasons.items() if node.alive]
+        found = [Declined(node, rule, reason) for (node, rule), reason in reasons.items() if node.alive]
+        return found + self.misfits
+
+    @property
+    def misfits(self) -> list[Declined]:
+        """Nodes whose inputs or attributes do not fit them, so that they will probably fail if they run."""
+        rejected = self.context.inference.rejected
+        return [Declined(node, "inference", f"it may not run: {reason}") for node, reason in rejected if node.alive]
 
     @cached_property
     def transposes(self) -> list[audit.Remaining]:

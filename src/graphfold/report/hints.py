@@ -15,6 +15,7 @@ from graphfold.ir.graph import Constant, Graph, Input, Node, Value
 from graphfold.ops import axes
 from graphfold.ops.families.control import Conditional
 from graphfold.ops.families.generating import Measure
+from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.op import Op
 from graphfold.options import flag
@@ -47,24 +48,31 @@ def _flags(report: Report) -> Iterator[Hint]:
     savings = Counter[Value]()
     for node in report.context.model.graph.nodes:
         if isinstance(node, Conditional) and not node.keep and (source := _sole_input(node.condition)) is not None:
-            savings[source] += 1 + min(map(_op_count, node.bodies), default=0)
+            savings[source] += 1 + min(map(_op_count, node.graphs), default=0)
+    if report.context.dialect.name == "graphdef":
+        from graphfold.passes.switches.hints import savings as of_switches
+
+        for predicate, if_false, if_true in of_switches(report.context.model.graph):
+            if (source := _sole_input(predicate)) is not None:
+                is_false = source is predicate and source.dtype is dtypes.BOOL
+                savings[source] = max(savings[source], if_false if is_false else min(if_false, if_true))
     for value, nodes in savings.most_common(3):
         option = _option("bind", value.name, "false" if value.dtype is dtypes.BOOL else "<value>")
         yield Hint(option, f"decides a conditional, which removes at least {counted(nodes, 'node')}")
 
 
 def _sole_input(condition: Value) -> Value | None:
-    """The one scalar input from which, with constants, the condition is computed."""
+    """The one input, a scalar or of undeclared shape, from which the condition is computed."""
     pending, inputs = [condition], set()
     for value in pending:
         node = value.producer
         if isinstance(node, Input):
             inputs.add(value)
         elif value.tensor is None:
-            if not node.pure or node.bodies or len(pending) > _MOST_STEPS:
+            if not node.pure or node.bodies or isinstance(node, Measure | Reduce) or len(pending) > _MOST_STEPS:
                 return None
             pending += [operand for operand in node.inputs if operand.producer.alive]
-    return inputs.pop() if len(inputs) == 1 and all(value.size == 1 for value in inputs) else None
+    return inputs.pop() if len(inputs) == 1 and all(value.size in (1, None) for value in inputs) else None
 
 
 def _op_count(graph: Graph) -> int:

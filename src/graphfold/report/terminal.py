@@ -66,6 +66,11 @@ def _outcome(report: Report, style: Style, verbose: bool) -> list[list[str]]:
             _section("Left alone", declined, "<<<", style, 100),
             _section("Remaining Transposes", transposes, "<><", style, 100),
         ]
+    if report.options.input_shape or report.options.bind:  # A wrong size or value shows nowhere else.
+        misfits = [item for item in report.misfits if item.node.graph is report.context.model.graph][:3]
+        parts.append(
+            [style("yellow", printable(f"Check node {item.node.label!r}, as {item.reason}")) for item in misfits]
+        )
     if report.verdict is not None:
         parts.append([style("green", f"Verified: {printable(report.verdict.message)}")])
     return [*parts, [style("bold", "To go further"), *hints] if hints else []]
