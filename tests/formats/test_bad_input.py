@@ -159,8 +159,10 @@ def test_limits_and_huge_constants_under_a_cap_on_memory_and_time(tmp_path):
     nodes = b"\x0a\0" * 5_000_001
     (tmp_path / "crowd.onnx").write_bytes(crowd + b"\x3a\x82\xad\xe2\x04" + nodes)
     huge = """g (float[1] x) => (float[?,?] y, float[?,?] z, int64 n) {
-        zeros = ConstantOfShape(sizes) ones = Expand(one, sizes) steps = Range(first, last, first) wide = Tile(ones, two)
-        sum = Add(zeros, ones) y = Mul(sum, x) z = Transpose(wide) n = ReduceMax<keepdims=0>(steps) }"""
+        zeros = ConstantOfShape(sizes) ones = Expand(one, sizes) steps = Range(first, last, first)
+        wide = Tile(ones, two)
+        sum = Add(zeros, ones) y = Mul(sum, x) z = Transpose(wide)
+        n = ReduceMax<keepdims=0>(steps) }"""
     onnx.save(parse(huge, sizes=[2**19, 2**19], one=1.0, first=1, last=2**37, two=[1, 2]), tmp_path / "huge.onnx")
     splat = "dtype: DT_FLOAT tensor_shape { dim { size: 524288 } dim { size: 524288 } } float_val: 2"
     (tmp_path / "huge.pbtxt").write_text(GRAPHDEF_TEXT.replace("dtype: DT_FLOAT tensor_shape { } float_val: 2", splat))
