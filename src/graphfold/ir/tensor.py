@@ -18,7 +18,10 @@ from graphfold.ir.dtypes import Array, DType
 Region = tuple[slice, ...]
 """A box: one slice per axis, each with a start and a stop and no step."""
 
-PIECE_BYTES = 8 << 20
+PIECE_BYTES = 1 << 20
+"""Small enough to stay in the cache from one step to the next."""
+_COLUMN_PIECES = 32
+_VAST_BYTES = 64 << 20
 SMALL_BYTES = 64 << 10
 """Up to this size, computing a tensor now is cheaper than remembering how to."""
 
@@ -27,6 +30,8 @@ class Tensor:
     """An immutable tensor. Subclasses say where the elements come from."""
 
     sampled: Hashable = None
+    reads_columns = False
+    """Any region of it may take a pass over all that is stored, so its pieces are large."""
     depth = 0
     """How many deferred computations lie between this tensor and stored elements."""
 
@@ -47,7 +52,7 @@ class Tensor:
     @property
     def is_vast(self) -> bool:
         """A short encoding describes it, but reading all its elements could take for ever."""
-        return self.nbytes > 8 * PIECE_BYTES and self.stored_bytes < self.nbytes // 16
+        return self.nbytes > _VAST_BYTES and self.stored_bytes < self.nbytes // 16
 
     def array(self) -> Array:
         """All elements. The caller must not write to them."""
@@ -65,9 +70,10 @@ class Tensor:
 
     def pieces(self) -> Iterator[Array]:
         """The elements in row-major order, in arrays of a bounded size."""
-        if self.nbytes <= PIECE_BYTES or self.dtype.bits < 8:
+        limit = PIECE_BYTES * (_COLUMN_PIECES if self.reads_columns else 1)
+        if self.nbytes <= limit or self.dtype.bits < 8:
             return iter([self.array()])
-        return map(self.region, _boxes(self.shape, PIECE_BYTES * 8 // self.dtype.bits))
+        return map(self.region, _boxes(self.shape, limit * 8 // self.dtype.bits))
 
     def chunks(self) -> Iterator[bytes | memoryview]:
         """The little-endian, packed bytes of a tensor that is not of strings."""
@@ -81,9 +87,13 @@ class Tensor:
     def transposed(self, perm: Sequence[int]) -> Tensor:
         back = [perm.index(axis) for axis in range(len(perm))]
         shape = [self.shape[axis] for axis in perm]
-        return deferred(
-            self.dtype, shape, lambda box: self.region(tuple(box[axis] for axis in back)).transpose(perm), [self]
-        )
+
+        def compute(box: Region) -> Array:
+            return _contiguous(self.region(tuple(box[axis] for axis in back)).transpose(perm))
+
+        tensor = deferred(self.dtype, shape, compute, [self])
+        tensor.reads_columns |= tensor.depth > 0 and perm[0] != 0
+        return tensor
 
     def broadcast_region(self, box: Region) -> Array:
         """The part of this tensor that broadcasts onto `box` of a larger one."""
@@ -127,6 +137,9 @@ class StoredTensor(Tensor):
             return super().region(box)
         rows, rest = box[0], box[1:]
         row_bytes = self.nbytes // self.shape[0]
+        if rest == tuple(slice(0, dim) for dim in self.shape[1:]):
+            shape = (rows.stop - rows.start, *self.shape[1:])
+            return StoredTensor(self.dtype, shape, self.store, self.offset + rows.start * row_bytes).array()
         step = max(1, PIECE_BYTES // row_bytes)
         result = np.empty([cut.stop - cut.start for cut in box], self.dtype.numpy)
         for first in range(rows.start, rows.stop, step):
@@ -167,9 +180,18 @@ class _Reshaped(Tensor):
         super().__init__(base.dtype, shape)
         self._base: Tensor = base._base if isinstance(base, _Reshaped) else base
         self.depth = self._base.depth + 1
+        self._keeps_axes = [dim for dim in shape if dim != 1] == [dim for dim in self._base.shape if dim != 1]
+        self.reads_columns = self._base.reads_columns or not self._keeps_axes
 
     def array(self) -> Array:
         return self._base.array().reshape(self.shape)
+
+    def region(self, box: Region) -> Array:
+        if not self._keeps_axes:
+            return super().region(box)
+        cuts = (cut for cut, dim in zip(box, self.shape, strict=True) if dim != 1)
+        part = self._base.region(tuple(slice(0, 1) if dim == 1 else next(cuts) for dim in self._base.shape))
+        return part.reshape([cut.stop - cut.start for cut in box])
 
     def head(self, count: int) -> Array:
         return self._base.head(count)
@@ -180,6 +202,8 @@ class _Reshaped(Tensor):
 
 _MAX_DEPTH = 12
 _SAMPLE_SIZE = 64
+_FAR_STRIDE = 1024
+_TILE = 32
 
 
 def deferred(
@@ -188,6 +212,7 @@ def deferred(
     """The tensor whose regions `compute` makes from `sources`, run when it is written out."""
     # A tensor that reads two deferred ones counts both, or a chain of such could cost 2**n.
     tensor = _Deferred(dtype, shape, compute, 1 + sum(source.depth for source in sources))
+    tensor.reads_columns = any(source.reads_columns for source in sources)
     if tensor.nbytes <= SMALL_BYTES or tensor.depth > _MAX_DEPTH:
         return ArrayTensor(tensor.array(), dtype)
     return tensor
@@ -231,8 +256,18 @@ def same_elements(a: Tensor, b: Tensor) -> bool:
         return list(a.array().flat) == list(b.array().flat)
     if a.nbytes <= SMALL_BYTES or a.dtype.bits < 8:
         return a.array().tobytes() == b.array().tobytes()
-    boxes = _boxes(a.shape, PIECE_BYTES // a.dtype.bits)
+    boxes = _boxes(a.shape, PIECE_BYTES * 8 // a.dtype.bits)
     return all(a.region(box).tobytes() == b.region(box).tobytes() for box in boxes)
+
+
+def _contiguous(view: Array) -> Array:
+    """NumPy copies a transposed matrix a whole row at a time, which misses the cache on every element."""
+    if view.ndim < 2 or view.strides[-1] < _FAR_STRIDE or view.nbytes <= SMALL_BYTES:
+        return view
+    result = np.empty(view.shape, view.dtype)
+    for start in range(0, view.shape[-1], _TILE):
+        result[..., start : start + _TILE] = view[..., start : start + _TILE]
+    return result
 
 
 def _boxes(shape: tuple[int, ...], limit: int) -> Iterator[Region]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any
 
 from graphfold.ir import dtypes
@@ -13,6 +13,8 @@ from graphfold.ops.families.elementwise import Dropout, Elementwise, Identity
 from graphfold.ops.op import Op
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
+
+_FEW_READERS = 8
 
 
 @rule(Identity)
@@ -50,7 +52,8 @@ class _Constants(dict[Hashable, dict[Graph | None, dict[Constant, None]]]):
 def duplicate_constant(node: Constant, rw: Rewriter) -> Replacement:
     """Constants of one type and shape and with the same bits are one."""
     tensor = node.tensor
-    if node.output.is_output or tensor.is_vast:
+    # One that is still to be computed comes from constants that were compared before.
+    if tensor.depth or node.output.is_output or tensor.is_vast:
         return None
     similar = rw.state(_Constants).setdefault((sample(tensor), rw.gates.key(node)), {})
     is_small, graph = node.output.is_small_constant, node.graph
@@ -75,31 +78,32 @@ def _surrounding(graph: Graph) -> list[Graph]:
     return graphs
 
 
-class _Computed(dict[Hashable, Node]):
-    """A node for each thing that is computed. An entry is out of date if its node has changed since."""
+class _Computed(dict[Hashable, list[Node]]):
+    """Nodes whose inputs all have many readers, by what they computed when they were last seen."""
 
 
 @rule(Op)
 def common_subexpression(node: Op, rw: Rewriter) -> Replacement:
     """Pure nodes with the same op, attributes and inputs are one."""
-    if not _may_have_twin(node) or not node.pure or node.bodies or isinstance(node, Identity):
+    rarest: Collection[Node] | None = None
+    for value in node.inputs:
+        if len(value.uses) == 1:
+            return None
+        if value.uses and len(value.uses) <= (_FEW_READERS if rarest is None else len(rarest)):
+            rarest = value.uses
+    if not node.pure or node.bodies or isinstance(node, Identity):
         return None
-    computed, key = rw.state(_Computed), _key(node, rw)
-    for graph in reversed(_surrounding(node.graph)):
-        twin = computed.get((graph, key))
-        if twin is not None and twin is not node and _is_current(twin, graph, key, rw):
-            return twin.outputs
-    computed[node.graph, key] = node
+    if rarest is None:
+        seen = rw.state(_Computed).setdefault(_key(node, rw), [])
+        seen[:] = rarest = [*(other for other in seen if other.alive and other is not node), node][-_FEW_READERS:]
+    for twin in rarest:
+        is_similar = type(twin) is type(node) and twin is not node and twin.alive and {*twin.inputs} == {*node.inputs}
+        if is_similar and twin.graph.encloses(node.graph) and _key(twin, rw) == _key(node, rw):
+            if twin.graph is node.graph and twin.order > node.order:
+                rw.revisit(twin, infer=False)  # The first of the two is the one to keep.
+            else:
+                return twin.outputs
     return None
-
-
-def _may_have_twin(node: Node) -> bool:
-    """A twin reads each of this node's inputs too."""
-    return all(len(value.uses) != 1 for value in node.inputs)
-
-
-def _is_current(twin: Node, graph: Graph, key: Hashable, rw: Rewriter) -> bool:
-    return twin.alive and twin.graph is graph and _key(twin, rw) == key
 
 
 def _key(node: Node, rw: Rewriter) -> tuple[object, ...]:

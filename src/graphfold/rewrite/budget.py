@@ -31,15 +31,15 @@ class Budget:
     def is_pending(self, node: Node) -> bool:
         return node in self._asked
 
-    def settle(self) -> bool:
-        """Decide on the open requests, and say whether they were granted."""
+    def settle(self) -> list[Node]:
+        """Decide on the open requests, and return the nodes of those that are granted."""
         asked = {node: growth for node, growth in self._asked.items() if node.alive}
         self._asked = {}
-        if not asked or sum(asked.values()) > self.allowance:
-            return False
+        if sum(asked.values()) > self.allowance:
+            return []
         self.allowance -= sum(asked.values())
         self._granted |= asked
-        return True
+        return list(asked)
 
 
 def freed_bytes(values: Iterable[Value], *readers: Node) -> int:

@@ -73,8 +73,15 @@ class _Driver:
             self.rounds += 1
 
     def _settle_budget(self) -> bool:
-        self.ran_at.clear()
-        return self.context.budget.settle()
+        """Grant what is asked, and then what that leads to, without a round in between."""
+        has_granted = False
+        while granted := self.context.budget.settle():
+            has_granted = True
+            self.ran_at.clear()
+            for node in granted:
+                self.rw.revisit(node, infer=False)
+            self._drain()
+        return has_granted
 
     def _round(self) -> bool:
         rw, before = self.rw, len(self.changes)

@@ -29,18 +29,26 @@ _LEAST_BLOCK = 16
 """A Gather of shorter blocks is slower than the copies that it replaces."""
 
 
+class _Tried(set[tuple[Op, ...]]):
+    """Runs that are no Gather."""
+
+
 @rule(*_MOVERS, reading=_MOVERS, late=True)
 def moves_as_gather(node: Op, rw: Rewriter) -> Replacement:
     """Several ops that together pick whole blocks of one tensor are one Gather."""
     if not isinstance(node.x.producer, _MOVERS) or len(node.outputs) > 1 or node.output.entries is not None:
         return None
     for ops, source in reversed(_regions(node)):
+        if tuple(ops) in (tried := rw.state(_Tried)):
+            return None
         copies = [op for op in ops if not isinstance(op, Reshaping)]
         repeats = any(isinstance(op, Expand | Tile) for op in copies)
         if len(copies) + repeats < 2 or not rw.supports(Gather, source.dtype):
             continue
         if (result := _as_gather(ops, source, rw)) is not None:
             return result
+        if not rw.context.budget.is_pending(node):
+            tried.add(tuple(ops))
     return None
 
 
