@@ -23,6 +23,8 @@ class Dialect:
     """The standard ops. Where several are of one family, the first is the one that is built."""
     runs_every_node: ClassVar[bool]
     """Every node of the main graph runs on every input, so what one requires holds throughout."""
+    names_nodes: ClassVar[bool] = False
+    """A tensor is named after its node, so only a first output can be given any name."""
     matmul_takes_any_rank: ClassVar[bool] = False
 
     def __init__(self, version: int) -> None:

@@ -21,7 +21,7 @@ _FEW_READERS = 8
 def identity(node: Identity, rw: Rewriter) -> Replacement:
     """Identity(x) = x, except where an output needs the copy to have its own name."""
     result, x = node.output, node.x
-    if not result.is_output or not _needs_copy(x, node.graph):
+    if not result.is_output or not _needs_copy(x, node.graph, rw):
         return x
     for reader, positions in list(result.uses.items()):
         if reader is not node.graph.sink and not node.controls:
@@ -30,10 +30,12 @@ def identity(node: Identity, rw: Rewriter) -> Replacement:
     return None
 
 
-def _needs_copy(value: Value, graph: Graph) -> bool:
+def _needs_copy(value: Value, graph: Graph, rw: Rewriter) -> bool:
     """Whether a writer would have to copy the value to make it one more output of the graph."""
     if value.is_small_constant:
         return False
+    if value.index > 0 and rw.dialect.names_nodes and graph is rw.context.model.graph:
+        return True
     is_renamed_input = isinstance(value.producer, Input) and graph.parent is None
     return value.producer.graph is not graph or value.is_output or is_renamed_input or value.producer.keep
 

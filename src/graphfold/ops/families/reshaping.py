@@ -128,7 +128,7 @@ def _stated_sizes(target: Shape, source: Shape | None, *, zero_copies: bool) -> 
             sizes.append(None)
         elif not zero_copies or dims.at_least(entry, 1):
             sizes.append(entry)
-        elif source is None:
+        elif source is None or (entry == 0 and axis >= len(source)):
             sizes.append(None)
         elif entry == 0:
             sizes.append(source[axis])

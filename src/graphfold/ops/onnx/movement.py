@@ -215,6 +215,8 @@ class ConstantOfShape(generating.Fill):
     @property
     def element(self) -> Array:
         tensor = self.value
+        if tensor is not None and not isinstance(tensor, Tensor):
+            raise ValueError("its value is no tensor that is known here")
         return np.zeros((), np.float32) if tensor is None else np.reshape(tensor.array(), ())
 
     def infer_dtype(self) -> DType:

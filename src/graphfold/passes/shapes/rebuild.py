@@ -48,7 +48,7 @@ def shape_arithmetic(rw: Rewriter) -> None:
 def _is_arithmetic(node: Node) -> bool:
     if not node.outputs or node.outputs[0].entries is None or not isinstance(node, Op) or not node.pure or node.bodies:
         return False
-    if not node.foldable or node.forwarded(0) is not None:
+    if not node.foldable or node.controls or node.forwarded(0) is not None:
         return False
     if node.outputs[0].tensor is not None or node.dependents or any(value.entries is None for value in node.outputs):
         return False
