@@ -54,7 +54,7 @@ class _Padding(_Windowed):
     """An op that can pad its input by stated amounts."""
 
     def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
-        attrs = {name: setting for name, setting in self.attrs.items() if name != "explicit_paddings"}
+        attrs = {name: () if name == "explicit_paddings" else setting for name, setting in self.attrs.items()}
         if list(padding) == self._same_padding(x):
             attrs["padding"] = "SAME"
         elif not any(map(any, padding)):
