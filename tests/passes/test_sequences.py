@@ -73,3 +73,8 @@ def test_optionals():
     nodes = """o = Optional (x) a = OptionalGetElement (o) y = Sin (a) full = OptionalHasElement (o)
         n = Optional <type = float[2]> () empty = OptionalHasElement (n)"""
     assert ops(check(graph(nodes, "float[?,?] y, bool full, bool empty"))) == "Sin"
+
+
+def test_a_long_list_that_is_read_when_it_is_complete():
+    inserts = " ".join(f"s{k + 1} = SequenceInsert (s{k}, x)" for k in range(300))
+    assert ops(check(graph(f"s0 = SequenceEmpty () {inserts} a = SequenceAt (s300, two) y = Sin (a)"))) == "Sin"

@@ -54,7 +54,10 @@ def _items(sequence: Value, most_edits: float = math.inf) -> list[Value] | None:
 @rule(SequenceAt)
 def item_of_list(node: SequenceAt, rw: Rewriter) -> Replacement:
     """SequenceAt([a, b, ...], 1) = b."""
-    if node.position is not None and (items := _items(node.x, _MAX_EDITS)):
+    if node.position is None or not isinstance(node.x.producer, SequenceConstruct | SequenceInsert | SequenceErase):
+        return None
+    grows = any(isinstance(reader, SequenceInsert | SequenceErase) for reader in node.x.uses)
+    if items := _items(node.x, _MAX_EDITS if grows else math.inf):
         # All readers at once, or each would walk the same long list.
         for reader in list(node.x.uses):
             wanted = reader.position if isinstance(reader, SequenceAt) and not reader.keep else None
@@ -121,7 +124,7 @@ def _takes_list(reader: Node, count: int) -> bool:
     return isinstance(reader, ConcatFromSequence | SequenceInsert | SequenceErase) and not reader.output.is_output
 
 
-@rule(SequenceAt)
+@rule(SequenceAt, reading=SplitToSequence)
 def item_of_split(node: SequenceAt, rw: Rewriter) -> Replacement:
     """An item of a tensor that is cut into equal parts is a Gather or a Slice of it."""
     split, position = node.x.producer, node.position

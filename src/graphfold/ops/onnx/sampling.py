@@ -28,7 +28,7 @@ class AffineGrid(Op):
 class RoiAlign(Op):
     def infer_shape(self) -> PartialShape:
         shape, boxes = self.x.shape, self.inputs[1].shape
-        pooled = self.attrs.get("pooled_shape") or [self.attrs.get(f"output_{side}", 1) for side in ("height", "width")]
+        pooled = [self.attrs.get(f"output_{side}", 1) for side in ("height", "width")]
         return (boxes[0] if boxes else None, shape[1] if shape else None, *pooled)
 
 
@@ -101,7 +101,6 @@ TABLE: dict[str, type[Node]] = {
     "GridSample": GridSample,
     "AffineGrid": AffineGrid,
     "RoiAlign": RoiAlign,
-    "MaxRoiPool": RoiAlign,
     "NonMaxSuppression": NonMaxSuppression,
     "Col2Im": Col2Im,
     "CenterCropPad": CenterCropPad,

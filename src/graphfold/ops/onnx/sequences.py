@@ -40,9 +40,11 @@ class Container(Op):
 
 class MakesSequence(Container):
     contents = Contents()
+    has_news = False
 
     def infer(self) -> Sequence[TensorType]:
-        self.contents = self.infer_contents()
+        before, self.contents = self.contents, self.infer_contents()
+        self.has_news = self.contents != before
         return []
 
     def infer_contents(self) -> Contents:

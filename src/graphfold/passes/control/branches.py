@@ -24,7 +24,7 @@ from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 
-@rule(Conditional)
+@rule(Conditional, early=True)
 def decided_branch(node: Conditional, rw: Rewriter) -> Replacement:
     """If(c) is one of its branches, where constants, shapes or an enclosing If decide c."""
     branch = node.taken or _taken_around(node)
@@ -57,7 +57,7 @@ def _negates(node: Node, value: Value) -> bool:
     return isinstance(node, Not) and node.x is value
 
 
-@rule(Conditional)
+@rule(Conditional, reading=Not)
 def negated_condition(node: Conditional, rw: Rewriter) -> Replacement:
     """If(Not(c), a, b) = If(c, b, a)."""
     negation = node.condition.producer
