@@ -10,7 +10,7 @@ from fuzz.sketch import BOOL, F32, I64, Sketch, need
 from graphfold.runtimes.onnx_session import OnnxSession
 
 _AXES_AS_INPUT = {"Squeeze": 13, "Unsqueeze": 13, "ReduceSum": 13}
-_IR_VERSIONS = {9: 4, 11: 6, 12: 7, 13: 7, 14: 7, 15: 8, 17: 8, 18: 10, 20: 10, 21: 10, 23: 11, 24: 11}
+_IR_VERSIONS = {9: 4, 10: 5, 11: 6, 12: 7, 13: 7, 14: 7, 15: 8, 17: 8, 18: 10, 20: 10, 21: 10, 23: 11, 24: 11}
 
 
 class OnnxSketch(Sketch):
@@ -18,7 +18,7 @@ class OnnxSketch(Sketch):
 
     def __init__(self, seed):
         super().__init__(seed)
-        self.opset = self.one_of(9, 11, 11, 12, 13, 13, 14, 15, 17, 17, 18, 18, 18, 20, 20, 21, 23, 24)
+        self.opset = self.one_of(9, 10, 11, 11, 12, 13, 13, 14, 15, 17, 17, 18, 18, 18, 20, 20, 21, 23, 24)
         self.declared, self.initializers, self.functions = {}, [], []
         self.nodes = []
         self.in_function = False
@@ -54,6 +54,7 @@ class OnnxSketch(Sketch):
     def _node(self, name, inputs, results, attrs):
         refs = [x.ref for x in inputs if x is not None]
         name = getattr(self, f"_spell_{name.lower()}", lambda *_: None)(inputs[0], results[0], refs, attrs) or name
+        name = name.removeprefix("Raw")  # Its attributes are ONNX's own already.
         need(onnx.defs.has(name, self.opset))
         if "axes" in attrs and self.opset >= _AXES_AS_INPUT.get(name, 18):
             refs.append(self._ints(attrs.pop("axes")))
@@ -77,6 +78,10 @@ class OnnxSketch(Sketch):
     def _spell_transpose(self, x, y, refs, attrs):
         if attrs["perm"] == [*reversed(range(x.rank))] and (not x.rank or self.chance(0.5)):
             del attrs["perm"]
+
+    def _spell_reshape(self, x, y, refs, attrs):
+        if attrs.pop("is_literal", False) and self.opset >= 14 and self.chance(0.5):
+            attrs["allowzero"] = 1
 
     def _spell_slice(self, x, y, refs, attrs):
         axes, starts, ends, steps = map(list, zip(*attrs.pop("cuts"), strict=True))
@@ -217,6 +222,10 @@ class OnnxSketch(Sketch):
         graph = helper.make_graph(nodes, "g", inputs, declared, initializers)
         versions = {"ir_version": _IR_VERSIONS[self.opset], "opset_imports": self._opsets()}
         return helper.make_model(graph, functions=self.functions, **versions)
+
+    def may_stray(self, x):
+        """A size that happens to be 0 makes a Reshape copy another, as the standard says."""
+        return any(node.op_type == "Reshape" and node.output == [x.ref] for node in self.nodes)
 
     def can_cut(self, x, message):
         return any(node.output == [x.ref] for node in message.graph.node)

@@ -67,9 +67,7 @@ class Subject:
 
     def _run_original(self):
         sketch = self.sketch
-        watched = list(
-            dict.fromkeys([*self.outputs, *(x for x in sketch.scopes[0] if x not in sketch.inputs.values())])
-        )
+        watched = [x for x in dict.fromkeys([*sketch.scopes[0], *self.outputs]) if x not in sketch.inputs.values()]
         probe = sketch.message(watched)
         try:
             session, inputs = sketch.session(probe), sketch.input_names(probe)
@@ -79,16 +77,16 @@ class Subject:
         for world in reversed(WORLDS):
             feed = {name: array for name, array in sketch.feed(world).items() if name in inputs}
             try:
-                values = session.run(feed, [sketch.name_of(x) for x in watched])
+                values = feed | session.run(feed, [sketch.name_of(x) for x in watched])
             except RunError as error:
                 self.refusal = str(error)
                 continue
             # On empty tensors a runtime may stray from the standard, and then it is no judge.
             strays = [x for x in watched if values[sketch.name_of(x)].shape != x.shape_in(world)]
-            if strays:
+            if strays and not sketch.may_stray(strays[0]):
                 self.refusal = f"{sketch.name_of(strays[0])} has an unforeseen shape"
             else:
-                self.runs.insert(0, Run(world, feed, feed | values))
+                self.runs.insert(0, Run(world, feed, values))
 
     def check(self):
         """Raise a Fault, or return the names of the rules that fired."""

@@ -111,6 +111,10 @@ class Sketch:
     def building(self):
         return nullcontext()
 
+    def may_stray(self, x):
+        """Whether the runtime may rightly give x another shape than the one foreseen here."""
+        return False
+
     # Chance
 
     def chance(self, probability):
@@ -344,7 +348,8 @@ class Sketch:
         open_axes = [i for i, s in enumerate(target) if isinstance(s, Size) and s.fixed is None and s not in known]
         if open_axes or (shape and self.chance(0.4)):
             target[(open_axes or [self.dice.randrange(len(shape))])[0]] = -1
-        return self.op("Reshape", x, self.sizes(target), shape=shape)
+        is_literal = not any(isinstance(size, int) and size < 1 for size in target)
+        return self.op("Reshape", x, self.sizes(target), shape=shape, is_literal=is_literal)
 
     def per_channel(self, x, axis, *, positive=False):
         """An array that varies along one axis of x."""

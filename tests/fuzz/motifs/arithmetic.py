@@ -126,7 +126,7 @@ def casts(g):
         dtype = g.one_of(first, first, x.dtype, F32, F64, F16, I32, I64, I8, U8, BOOL)
         # A float that is rounded, negative or huge has no one value as an integer.
         need(x.dtype.kind != "f" or dtype.kind == "f" or (x.exact and dtype.kind != "u"))
-        if g.format == "onnx" and g.chance(0.15):
+        if g.format == "onnx" and g.chance(0.15) and F16 not in (dtype, x.dtype):
             x = g.op("CastLike", x, g.pick(dtype=dtype), dtype=dtype)
         else:
             x = g.cast(x, dtype)

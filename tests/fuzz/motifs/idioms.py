@@ -8,6 +8,7 @@ from fuzz.sketch import BOOL, F32, I32, I64, Size, motif, need, replaced
 
 
 def projected(g, x, columns):
+    need(x.shape[-1].fixed)
     y = product_of(g, x, g.constant(g.array(F32, [x.shape[-1].fixed, columns])))
     return g.binary("Add", y, g.array(F32, [columns])) if g.chance(0.6) else y
 

@@ -62,8 +62,7 @@ def slid(g, x, channels, *, dilates=True):
 
 
 def convolved(g, x):
-    channels = x.shape[g.channel_axis].fixed
-    need(x.rank == 4 and channels)
+    need(x.rank == 4 and (channels := x.shape[g.channel_axis].fixed))
     group = channels if g.chance(0.25) else 1
     filters = group * g.one_of(1, 2) if group > 1 else g.one_of(1, 2, 4)
     window, shape = slid(g, x, filters)
