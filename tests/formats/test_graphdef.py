@@ -141,6 +141,13 @@ def test_the_default_outputs_are_the_ends_and_variables_stay():
         np.testing.assert_array_equal(session.run("y:0", {"x:0": [1, 1, 1], "p:0": True}), weights(3))
 
 
+def test_the_loose_ends_of_a_loop_are_no_outputs():
+    def graph(x=floats(3)):
+        return tf.while_loop(lambda i, _: i < 3, lambda i, _: (i + 1, x), [0, x])[1]
+
+    assert formats.from_message(build(graph), Request()).model.graph.output_names == ["while/Exit", "y"]
+
+
 def test_only_the_inputs_that_the_outputs_read_stay():
     def graph(x=floats(3), dropped=floats(3), other=floats(3)):
         return tf.where_v2(True, tf.tanh(x), dropped), tf.exp(other)

@@ -154,6 +154,19 @@ def test_a_rewritten_node_stays_in_its_branch():
     assert counts(result)["Reshape"] == 1
 
 
+def test_a_gate_is_never_taken_from_inside_a_conditional_that_is_over():
+    def graph(x=floats(3), p=FLAG, n=ints()):
+        checked = after([raw.Assert(condition=x[0] < 50, data=[x])], lambda: tf.identity(x))
+
+        def looped():
+            return tf.while_loop(lambda i, _: i < n, lambda i, a: (i + 1, tf.tanh(a)), [0, checked])[1]
+
+        merged = tf.cond(p, looped, lambda: tf.zeros(3) + after([checked], lambda: tf.ones(3)))
+        return after([merged], lambda: tf.sin(x)), merged
+
+    assert ("Sin", "Assert") in controls(result := check(graph)) or ("Sin", "Merge") in controls(result)
+
+
 def test_weights_need_no_switch_of_their_own():
     def graph(x=floats(2, 3), p=FLAG):
         first, second = tf.constant(weights(3, 4)), tf.constant(weights(4, 3))

@@ -5,10 +5,11 @@ import random
 
 import numpy as np
 import pytest
+from tensorflow.python.grappler import tf_optimizer
 
-from support.graphdef import FLAG, build, check, floats, ints, raw, tf, weights
+from support.graphdef import FLAG, build, check, floats, ints, outputs_of, raw, tf, weights
 
-COUNT = int(os.environ.get("GRAPHFOLD_PROGRAMS", "12"))
+COUNT = int(os.environ.get("GRAPHFOLD_PROGRAMS", "5"))
 
 
 class Program:
@@ -70,6 +71,8 @@ class Program:
         if self.has_effects:
             with tf.control_dependencies([tf.identity(before)]):
                 before = raw.AssignAddVariableOp(resource=self.counter, value=self.rng.randrange(1, 1000))
+        elif self.rng.random() < 0.3:
+            before = raw.Assert(condition=tf.reduce_max(before) < 1e30, data=[before])
         with tf.control_dependencies([tf.group(before)]):
             return [tf.identity(self.rng.choice([self.rng.choice(values), self.constant()]))]
 
@@ -112,8 +115,22 @@ class Program:
         return tf.function(lambda a: self.block([*values, a], depth + 1, 2), autograph=False)(self.rng.choice(values))
 
 
-@pytest.mark.parametrize("functional", [False, True])
+def generate(seed, form):
+    """With Switch and Merge nodes, with functions, or with functions lowered as freezing does it."""
+    graph = build(Program(seed, form != "switches"), functional=form != "switches")
+    if form != "lowered":
+        return graph
+    with tf.Graph().as_default() as imported:
+        tf.import_graph_def(graph, name="")
+        meta_graph = tf.train.export_meta_graph(graph=imported)
+    meta_graph.collection_def["train_op"].node_list.value.extend(outputs_of(graph))
+    config = tf.ConfigProto()
+    config.graph_options.rewrite_options.optimizers.append("function")
+    config.graph_options.rewrite_options.min_graph_nodes = -1
+    return tf_optimizer.OptimizeGraph(config, meta_graph)
+
+
+@pytest.mark.parametrize("form", ["switches", "functions", "lowered"])
 @pytest.mark.parametrize("seed", range(COUNT))
-def test_random_program(seed, functional):
-    graph = build(Program(seed, functional), functional=functional)
-    check(graph, feeds=[{"n": np.int32(0)}, {"n": np.int32(2)}])
+def test_random_program(seed, form):
+    check(generate(seed, form), feeds=[{"n": np.int32(0)}, {"n": np.int32(2)}])

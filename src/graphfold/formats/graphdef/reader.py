@@ -6,12 +6,12 @@ the placeholders are taken as facts.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from graphfold.errors import ModelError, OptionError, unknown_name
 from graphfold.formats.document import Request
-from graphfold.formats.graphdef import attributes
+from graphfold.formats.graphdef import attributes, ports
 from graphfold.formats.graphdef.schema import Proto
 from graphfold.formats.payloads import Payloads
 from graphfold.ir import order
@@ -20,7 +20,7 @@ from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.graphdef import functional, library, signatures, variables
 from graphfold.ops.graphdef.dialect import GraphDefDialect
-from graphfold.ops.graphdef.flow import Flow, Merge, Switch, has_effect
+from graphfold.ops.graphdef.flow import Flow, Merge, has_effect
 from graphfold.ops.graphdef.types import DTYPES, ShapeAttr, Undecoded
 from graphfold.ops.inference import MAX_RANK
 
@@ -31,8 +31,6 @@ LAST_PRODUCER_WITHOUT_SCALARS = 21
 """Up to this version, a Placeholder whose shape has no dimensions takes any shape."""
 
 _COUNTS = ("N", "num", "num_split", "num_outs", "num_partitions")
-_ONE_RESULT = ("Merge", "FusedBatchNorm")
-"""Ops whose other outputs are by-products."""
 Scope = dict[str, Node]
 
 
@@ -66,29 +64,9 @@ class Reader:
 
     def _main(self, graph: Graph) -> None:
         scope = self._nodes(graph, self.proto.node, {})
-        if self.request.outputs:
-            self._request_outputs(graph, scope)
-        else:
-            _take_ends_as_outputs(graph)
+        names = dict.fromkeys(map(self.dialect.tensor_name, self.request.outputs))
+        ports.assign(graph, [_requested(name, scope) for name in names] or ports.ends(graph))
         variables.isolate_reads(graph)
-        graph.output_names = [value.name for value in graph.outputs]
-        needed = order.needed([graph.sink])
-        inputs = (node for node in graph.nodes if isinstance(node, Input))
-        graph.inputs = [node.output for node in inputs if node in needed or _is_spare_input(node)]
-
-    def _request_outputs(self, graph: Graph, scope: Scope) -> None:
-        outputs, targets = [], []
-        for name in dict.fromkeys(map(self.dialect.tensor_name, self.request.outputs)):
-            node = scope.get(name.partition(":")[0].removeprefix("^"))
-            if node is None:
-                raise unknown_name("tensor", name, scope)
-            if name[0] == "^" or (not node.outputs and ":" not in name):
-                targets.append(node)
-            elif (value := _tensor(name, scope)) is not None:
-                outputs.append(value)
-            else:
-                raise OptionError(f"there is no tensor {name!r}: that node has {len(node.outputs)} output(s)")
-        _set_outputs(graph, outputs, targets)
 
     def _function(self, graph: Graph, proto: Proto) -> None:
         """A function that depends on its attributes, or that can't be read, is passed on as it is."""
@@ -211,6 +189,19 @@ def _value_name(node: Node, index: int) -> str | None:
     return f"{node.name}:{index}" if index else node.name
 
 
+def _requested(name: str, scope: Scope) -> Value | Node:
+    """A tensor to fetch, or a node to run."""
+    node = scope.get(name.partition(":")[0].removeprefix("^"))
+    if node is None:
+        raise unknown_name("tensor", name, scope)
+    if name[0] == "^" or (not node.outputs and ":" not in name):
+        return node
+    value = _tensor(name, scope)
+    if value is None:
+        raise OptionError(f"there is no tensor {name!r}: that node has {len(node.outputs)} output(s)")
+    return value
+
+
 def _tensor(name: str, scope: Scope) -> Value | None:
     """`node` or `node:index`. An op that is not known has as many outputs as are read."""
     node = scope.get(name)
@@ -254,35 +245,3 @@ def _finish(node: Node) -> None:
             raise ModelError(f"node {node.label!r} lacks an input or an attribute that a {node.op_type} needs")
     elif isinstance(node, Input):
         node.default = node.inputs[0].tensor if node.inputs else None
-
-
-def _is_spare_input(node: Node) -> bool:
-    """An input that nothing reads may still be fed, unless it is one that TensorFlow's freezing leaves behind."""
-    return not node.is_used and not (node.name or "").startswith("unused_control_flow_input")
-
-
-def _take_ends_as_outputs(graph: Graph) -> None:
-    """A conditional leaves unread copies of its predicate behind, which are no results."""
-    ends = [node for node in graph.nodes if not node.is_used]
-    results = [node for node in ends if not isinstance(node, Input) and not _is_pivot(node)] or ends
-    outputs = [
-        value for node in results for value in node.outputs[: 1 if node.op_type.startswith(_ONE_RESULT) else None]
-    ]
-    _set_outputs(graph, outputs, [node for node in results if not node.outputs])
-
-
-def _is_pivot(node: Node) -> bool:
-    if node.op_type == "Identity" and node.inputs:
-        node = node.inputs[0].producer
-    if not isinstance(node, Switch):
-        return False
-    data, predicate = node.inputs[:2]
-    return data is predicate or (predicate.producer.op_type == "Identity" and data in predicate.producer.inputs)
-
-
-def _set_outputs(graph: Graph, outputs: Sequence[Value], targets: Sequence[Node]) -> None:
-    """Targets are run by name, for their effects."""
-    graph.sink.set_inputs(outputs)
-    graph.sink.set_controls(targets)
-    for node in targets:
-        node.keep = True

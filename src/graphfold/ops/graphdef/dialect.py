@@ -17,6 +17,7 @@ class GraphDefDialect(Dialect):
     constant_op = "Const"
     index_dtype = dtypes.INT32
     runs_every_node = False
+    names_nodes = True
     table = {**table.TABLE, **flow.TABLE, **functional.TABLE}
 
     def runs(self, op_type: str, dtype: DType) -> bool:

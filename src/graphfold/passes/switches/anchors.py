@@ -15,7 +15,7 @@ from graphfold.ir.graph import Constant, Input, Node, Value
 from graphfold.ops.graphdef.flow import Enter, Exit, Merge, NoOp, Switch
 from graphfold.ops.graphdef.functional import runs_functions
 from graphfold.ops.graphdef.signatures import is_reference
-from graphfold.passes.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of
+from graphfold.passes.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of, source
 from graphfold.rewrite.rewriter import Rewriter
 
 N = TypeVar("N", bound=Node)
@@ -26,34 +26,39 @@ class Anchors:
         self.rw = rw
         self.conditions = conditions
         self._shortcuts: dict[Node, Edge] = {}
+        self._bare_switches: dict[tuple[Value, int], Node] = {}
 
-    def find(self, edges: Iterable[Edge], missing: Tokens) -> list[Node]:
-        """Nodes upstream of these edges that have the missing tokens, and no tokens that the edges lack."""
-        conditions, found, seen = self.conditions, [], set[Edge]()
-        tickets, heap = itertools.count(), list[tuple[int, int, Edge]]()
-        while missing:
-            for edge in edges:
+    def find(self, edges: Sequence[Edge], missing: Tokens) -> list[Node]:
+        """Nodes upstream of these edges that have the missing tokens, and no tokens that the edges lack.
+
+        The search takes the edges with the most tokens first, so that one anchor covers those behind it.
+        """
+        conditions, found, seen = self.conditions, dict[Node, None](), set[Edge]()
+        tickets, heap = itertools.count(), list[tuple[int, int, Edge, Node | None]]()
+
+        def push(more: Iterable[Edge], merge: Node | None) -> None:
+            for edge in more:
                 if edge not in seen and (tokens := conditions.of(edge)) & missing:
                     seen.add(edge)
-                    heapq.heappush(heap, (-tokens.bit_count(), next(tickets), edge))
-            if not heap:
-                break
-            edge, edges = heapq.heappop(heap)[2], ()
+                    heapq.heappush(heap, (-tokens.bit_count(), next(tickets), edge, merge))
+
+        push(edges if missing else (), None)
+        while missing and heap:
+            *_, edge, merge = heapq.heappop(heap)
             if not conditions.of(edge) & missing:
                 continue
             edge = self._farthest(edge)
-            node = edge if isinstance(edge, Node) else edge.producer
-            facts = conditions.facts(node)
-            if isinstance(edge, Value) and facts.sides and facts.sides[edge.index] & missing & ~facts.tokens:
-                found.append(self._pivot(edge))
-                missing &= ~conditions.of(found[-1]) & ~facts.sides[edge.index]
-                edges = edges_of(node)
-            elif self._is_anchor(node) and not (facts.hidden and isinstance(edge, Value)):
-                found.append(self._stand_in(node, missing))
-                missing &= ~facts.tokens
+            node, anchor = source(edge), self._anchor_at(edge, missing)
+            # Past a Merge lie its branches, whose nodes are not live whenever it is.
+            if anchor is not None and merge is not None and conditions.of(anchor) & ~conditions.of(merge):
+                anchor = None if is_pivot(node) else merge
+            if anchor is None:
+                push(edges_of(node), merge or (node if isinstance(node, Merge) else None))
             else:
-                edges = edges_of(node)
-        return list(dict.fromkeys(found))
+                found[anchor] = None
+                missing &= ~conditions.of(anchor) & ~(0 if anchor is merge else conditions.brought_by(edge))
+                push(edges_of(node) if isinstance(node, Switch) else (), merge)
+        return list(found)
 
     def of_frame(self, frame: Frame) -> list[Node]:
         """What a node without inputs waits for to be in this frame, on every trip."""
@@ -93,6 +98,16 @@ class Anchors:
         node.order = max([node.order, *(control.order for control in controls)])
         return node
 
+    def _anchor_at(self, edge: Edge, missing: Tokens) -> Node | None:
+        node = source(edge)
+        facts = self.conditions.facts(node)
+        if isinstance(edge, Value) and facts.sides:
+            if facts.sides[edge.index] & missing & ~facts.tokens:
+                return self._pivot(edge)
+            if facts.hidden:
+                return None
+        return self._representative(node, missing) if self._is_anchor(node) else None
+
     def _is_anchor(self, node: Node) -> bool:
         """Whether the search stops here. It passes through nodes that only hand tokens on."""
         if self.conditions.facts(node).own or isinstance(node, Enter | Exit | Input):
@@ -103,7 +118,7 @@ class Anchors:
             return len(node.controls) * len(node.dependents) > len(node.controls) + len(node.dependents) + 8
         return is_pivot(node) and _stays(node.inputs[0].producer)
 
-    def _stand_in(self, node: Node, missing: Tokens) -> Node:
+    def _representative(self, node: Node, missing: Tokens) -> Node:
         """One anchor for all that have the same tokens, so that the others can go."""
         conditions = self.conditions
         if isinstance(node, Merge | Enter):
@@ -118,14 +133,12 @@ class Anchors:
         conditions, passed = self.conditions, []
         tokens = conditions.of(edge)
         while True:
-            node = edge if isinstance(edge, Node) else edge.producer
-            if conditions.of(node) != tokens or self._is_anchor(node):
+            node = source(edge)
+            if conditions.of(node) != tokens or isinstance(node, Merge) or self._is_anchor(node):
                 break
             known = self._shortcuts.get(node)
-            is_current = known is not None and (known if isinstance(known, Node) else known.producer).alive
+            is_current = known is not None and source(known).alive
             candidates = [known, *edges_of(node)] if known is not None and is_current else edges_of(node)
-            if isinstance(node, Merge) and len(node.inputs) > 1:
-                candidates = [node.inputs[0]]
             following = next((other for other in candidates if conditions.of(other) == tokens), None)
             if following is None:
                 break
@@ -141,16 +154,18 @@ class Anchors:
 
     def _common_side(self, switch: Switch, side: Value) -> Value:
         """A conditional's pivot hangs on its predicate alone: it can close no cycle, and keeps no data alive."""
-        predicate = switch.predicate
+        conditions, predicate = self.conditions, switch.predicate
         if switch.is_in_loop_header:
-            (anchor,) = self.of_frame(self.conditions.frame(switch)) or [switch]
-            sides = [other.outputs[side.index] for other in _switches(predicate) if other.x.producer is anchor]
-            return next((own for own in sides if not self.conditions.of(own) & ~self.conditions.of(side)), side)
-        same = (other for other in _switches(predicate) if other.x is predicate and not other.controls)
+            readers = [reader for anchor in self.of_frame(conditions.frame(switch)) for reader in anchor.output.uses]
+            sides = [other.outputs[side.index] for other in readers if _is_switch_on(other, predicate)]
+            return next((own for own in sides if not conditions.of(own) & ~conditions.of(side)), side)
         count = len(switch.outputs)
-        twin = next((other for other in same if len(other.outputs) == count), None)
-        twin = twin or self.build(type(switch), switch.op_type.removeprefix("Ref"), [predicate, predicate], count)
-        return twin.outputs[side.index]
+        bare = self._bare_switches.get((predicate, count))
+        if bare is None or not bare.alive or not _is_bare(bare, predicate, count):
+            bare = next((other for other in predicate.uses if _is_bare(other, predicate, count)), None)
+            bare = bare or self.build(type(switch), switch.op_type.removeprefix("Ref"), [predicate, predicate], count)
+            self._bare_switches[predicate, count] = bare
+        return bare.outputs[side.index]
 
     def _choose_anchor(self, frame: Frame) -> Node:
         """A variable that the loop's condition needs anyway, and if possible one that no effect leads to."""
@@ -182,8 +197,8 @@ class Anchors:
 
 def is_pivot(node: Node) -> bool:
     is_copy = node.op_type in ("Identity", "RefIdentity") and len(node.inputs) == 1 and not node.controls
-    source = node.inputs[0].producer if is_copy else node
-    return is_copy and not node.keep and (isinstance(source, Switch) or runs_functions(source))
+    copied = node.inputs[0].producer if is_copy else node
+    return is_copy and not node.keep and (isinstance(copied, Switch) or runs_functions(copied))
 
 
 def has_data_readers(switch: Node) -> bool:
@@ -195,8 +210,14 @@ def _stays(switch: Node) -> bool:
     return isinstance(switch, Switch) and not switch.is_in_loop_header and has_data_readers(switch)
 
 
-def _switches(predicate: Value) -> list[Switch]:
-    return [reader for reader in predicate.uses if isinstance(reader, Switch) and reader.predicate is predicate]
+def _is_switch_on(node: Node, predicate: Value) -> bool:
+    return isinstance(node, Switch) and node.predicate is predicate
+
+
+def _is_bare(node: Node, predicate: Value, count: int) -> bool:
+    """Whether it is a Switch of the predicate on itself, with so many outputs."""
+    is_on_itself = _is_switch_on(node, predicate) and node.inputs[0] is predicate
+    return is_on_itself and len(node.outputs) == count and not node.controls
 
 
 def _starts_trip(node: Node) -> bool:

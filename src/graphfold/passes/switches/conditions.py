@@ -95,17 +95,19 @@ class Conditions:
             tokens = tokens | more if tokens and more else tokens or more  # Sharing the integer saves memory.
         return tokens
 
-    def brought_by(self, value: Value) -> Tokens:
-        """The tokens that start at this value, so that nothing upstream can make up for it."""
-        facts = self.facts(value.producer)
-        return facts.own & ~facts.hidden | (facts.sides[value.index] & ~facts.tokens if facts.sides else 0)
+    def brought_by(self, edge: Edge) -> Tokens:
+        """The tokens that start at this edge, so that nothing upstream can make up for it."""
+        facts = self.facts(source(edge))
+        if isinstance(edge, Node) or not facts.sides:
+            return facts.own
+        return facts.own & ~facts.hidden | facts.sides[edge.index] & ~facts.tokens
 
     def before(self, node: Node) -> Tokens:
         """What holds when a node other than a Merge starts."""
         return self.of_all(edges_of(node))
 
     def frame(self, edge: Edge) -> Frame:
-        return self.facts(edge if isinstance(edge, Node) else edge.producer).frame
+        return self.facts(source(edge)).frame
 
     def inner_frame(self, edges: Iterable[Edge]) -> Frame:
         return max(map(self.frame, edges), key=lambda frame: frame.depth, default=self.root)
@@ -117,6 +119,9 @@ class Conditions:
             node = pending.pop()
             if self._facts.pop(node, None) is not None and not node.feeds_back:
                 pending += successors(node)
+
+    def forget_all(self) -> None:
+        self._facts.clear()
 
     def taken(self, switch: Switch) -> int | None:
         """The live output of a Switch whose predicate is constant, or was decided by an enclosing one."""
@@ -151,8 +156,8 @@ class Conditions:
             frame = self._frames.get(node.frame_name) or self._frames.setdefault(node.frame_name, Frame(frame, node))
             stands_alone |= not node.is_constant
         elif isinstance(node, Exit):
-            source = node.x.producer
-            is_regular = isinstance(source, Switch) and source.is_in_loop_header and not node.controls
+            switch = node.x.producer
+            is_regular = isinstance(switch, Switch) and switch.is_in_loop_header and not node.controls
             stands_alone |= not is_regular or node in self.after_effects
             tokens, frame = tokens & ~frame.tokens, frame.parent or frame
         facts = self._with_own(node, tokens, frame) if stands_alone else Facts(tokens, frame)
@@ -210,6 +215,10 @@ class Conditions:
         return token
 
 
+def source(edge: Edge) -> Node:
+    return edge if isinstance(edge, Node) else edge.producer
+
+
 def edges_of(node: Node) -> list[Edge]:
     return [*node.inputs, *node.controls]
 
@@ -230,7 +239,7 @@ def is_effect(node: Node) -> bool:
 def _sources(node: Node) -> list[Node]:
     sources = [value.producer for value in node.inputs]
     if isinstance(node, Merge):
-        sources = [source for source in sources if not source.feeds_back]
+        sources = [before for before in sources if not before.feeds_back]
     return [*sources, *node.controls]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.graphdef.flow import Enter, Exit, LoopCond, Merge, NextIteration, Switch
 from graphfold.passes.switches.conditions import is_effect
+from graphfold.rewrite.rewriter import Rewriter
 
 
 class Variable(NamedTuple):
@@ -32,8 +33,20 @@ class Loop(NamedTuple):
     """From its Enter nodes to its Exit nodes, each after those that it reads in the same trip."""
 
 
-def loop_of(condition: LoopCond) -> Loop | None:
+class _Seen(dict[tuple[Node, int], Loop | None]):
+    """The last loop that was looked at, by its condition and the number of changes so far."""
+
+
+def loop_of(condition: LoopCond, rw: Rewriter) -> Loop | None:
     """None if it is not built as TensorFlow builds loops, or if it works on references or has kept parts."""
+    seen, key = rw.state(_Seen), (condition, len(rw.context.journal.changes))
+    if key not in seen:
+        seen.clear()
+        seen[key] = _recognize(condition)
+    return seen[key]
+
+
+def _recognize(condition: LoopCond) -> Loop | None:
     switches = list(condition.output.uses)
     if not switches or not all(isinstance(switch, Switch) for switch in switches):
         return None

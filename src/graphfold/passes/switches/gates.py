@@ -7,7 +7,7 @@ changed, since the rule may use it again under other conditions.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from operator import and_
@@ -65,7 +65,7 @@ class FlowGates(Gates):
         return not conditions.of(value) & ~(facts.tokens & ~facts.own | self._free(facts.frame))
 
     def admit(self, node: Node, site: Node) -> None:
-        self.is_plain = self.is_plain and not _gives_tokens(node)
+        self._notice(node)
         if not self.is_plain and len(node.inputs) + len(node.controls) > 1:
             self._align(node, self.conditions.inner_frame(edges_of(node)))
 
@@ -89,7 +89,7 @@ class FlowGates(Gates):
         return new
 
     def rewired(self, node: Node, dropped: Mapping[int, Value]) -> None:
-        self.is_plain = self.is_plain and not node.controls
+        self._notice(node)
         if self.is_plain:
             return
         conditions = self.conditions
@@ -116,7 +116,7 @@ class FlowGates(Gates):
             anchors = self.anchors.find(edges_of(readers[0]), shared & lost & ~conditions.of(node))
             self._add_controls(node, [anchor for anchor in anchors if not conditions.of(anchor) & ~shared])
 
-    def wait(self, node: Node, edges: Iterable[Edge], tokens: Tokens) -> None:
+    def wait(self, node: Node, edges: Sequence[Edge], tokens: Tokens) -> None:
         """Give the node these tokens, from upstream of these edges, unless it has them."""
         self._add_controls(node, self.anchors.find(edges, tokens & ~self.conditions.before(node)))
 
@@ -124,6 +124,11 @@ class FlowGates(Gates):
         """Make the nodes that wait for `old` wait for `new`."""
         for node in list(old.dependents):
             self.rw.set_controls(node, [*(control for control in node.controls if control is not old), *new])
+
+    def _notice(self, node: Node) -> None:
+        if self.is_plain and _gives_tokens(node):
+            self.is_plain = False
+            self.conditions.forget_all()  # Edits have not been followed so far.
 
     def _add_controls(self, node: Node, anchors: Sequence[Node]) -> None:
         if anchors:

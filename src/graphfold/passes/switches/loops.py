@@ -34,7 +34,7 @@ def constant_in_loop(node: Enter, rw: Rewriter) -> Replacement:
 @rule(LoopCond)
 def invariant_variable(node: LoopCond, rw: Rewriter) -> Replacement:
     """A loop variable that every trip passes on unchanged is a constant of the loop."""
-    loop, gates = loop_of(node), flow_gates(rw)
+    loop, gates = loop_of(node, rw), flow_gates(rw)
     conditions = gates.conditions
     if loop is None or node in conditions.after_effects:
         return None
@@ -60,7 +60,7 @@ def invariant_variable(node: LoopCond, rw: Rewriter) -> Replacement:
 @rule(LoopCond)
 def twin_variables(node: LoopCond, rw: Rewriter) -> Replacement:
     """Loop variables that start equal and take the same step are one, as two counters are."""
-    loop, gates, first = loop_of(node), flow_gates(rw), dict[Hashable, Variable]()
+    loop, gates, first = loop_of(node, rw), flow_gates(rw), dict[Hashable, Variable]()
     for variable in loop.variables if loop else ():
         key = _course(variable, rw)
         twin = variable if key is None else first.setdefault(key, variable)
@@ -91,7 +91,7 @@ class _Tried(dict[Node, Hashable]):
 @rule(LoopCond)
 def loop_shapes(node: LoopCond, rw: Rewriter) -> Replacement:
     """A loop variable has the sizes that it enters with, where the body is proved to keep them."""
-    loop = loop_of(node)
+    loop = loop_of(node, rw)
     if loop is None:
         return None
     if rw.state(_Tried).get(node) == _entering(loop):

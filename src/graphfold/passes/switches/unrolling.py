@@ -25,7 +25,7 @@ Known = dict[Value, Array | None]
 @rule(LoopCond)
 def short_loop(node: LoopCond, rw: Rewriter) -> Replacement:
     """A loop that runs its body never or once is its first state, or that body."""
-    loop = loop_of(node)
+    loop = loop_of(node, rw)
     trips = None if loop is None else _trips(loop, node)
     if loop is None or trips is None or any(member.keep for member in loop.members):
         return None
