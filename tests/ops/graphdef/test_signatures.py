@@ -6,6 +6,7 @@ import pytest
 from tensorflow.python.framework import kernels
 
 from graphfold.ir import dtypes
+from graphfold.ir.graph import ABSENT, Node
 from graphfold.ops.graphdef import signatures
 from graphfold.ops.graphdef.table import TABLE, runs
 from graphfold.ops.graphdef.types import CODES, DTYPES
@@ -74,6 +75,22 @@ def test_outputs_by_name_and_by_position(op_type, attrs, names):
     assert signatures.output_count(op_type, attrs) == len(names)
     assert [signatures.named_output(op_type, attrs, flat) for flat in range(len(names) + 1)] == [*names, None]
     assert [signatures.flat_output(op_type, attrs, *name) for name in names] == list(range(len(names)))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attrs", "counts"),
+    [
+        ("Add", {}, [2]),
+        ("ConcatV2", {"N": 2}, [3]),
+        ("Pack", {}, []),
+        ("Pack", {"N": 0}, []),
+        ("Mine", {}, [0, 1, 2, 3]),
+    ],
+)
+def test_input_counts(op_type, attrs, counts):
+    assert [
+        count for count in range(4) if signatures.has_its_inputs(Node(op_type, [ABSENT] * count, 1, attrs))
+    ] == counts
 
 
 def test_outputs_are_unknown_without_a_definition_or_a_count():

@@ -111,6 +111,15 @@ def is_reference(value: Value) -> bool:
     return [argument.is_reference for argument, _ in _flat_outputs(node.op_type, node.attrs)][value.index]
 
 
+def has_its_inputs(node: Node) -> bool:
+    """Whether the node has as many inputs as its op takes. One that has not must be left opaque."""
+    known = signature(node.op_type)
+    if known is None:
+        return True
+    flat = _flat_dtypes(known.inputs, node.attrs)
+    return flat is not None and len(flat) == len(node.inputs) and bool(flat or not known.inputs)
+
+
 def assign_dtypes(node: Node) -> None:
     """Give the node's inputs and outputs the types that its attributes state, where they have none."""
     known = signature(node.op_type)

@@ -9,6 +9,7 @@ from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
 from graphfold.ops.graphdef import (
+    aligned,
     elementwise,
     generating,
     images,
@@ -25,7 +26,20 @@ from graphfold.ops.graphdef import (
 from graphfold.ops.graphdef.base import Respelled
 from graphfold.ops.params import Attr
 
-_MODULES = [elementwise, reshaping, slicing, selecting, generating, reducing, matmul, linear, images, lists, long_tail]
+_MODULES = [
+    elementwise,
+    aligned,
+    reshaping,
+    slicing,
+    selecting,
+    generating,
+    reducing,
+    matmul,
+    linear,
+    images,
+    lists,
+    long_tail,
+]
 
 TABLE: dict[str, type[Node]] = {op_type: kind for module in _MODULES for op_type, kind in module.TABLE.items()}
 

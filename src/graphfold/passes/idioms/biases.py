@@ -10,7 +10,7 @@ from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.linear import BatchNorm, Convolution
 from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.families.selecting import Split
-from graphfold.ops.graphdef.elementwise import ChannelsFirstBiasAdd
+from graphfold.ops.graphdef.aligned import ChannelsFirstBiasAdd
 from graphfold.ops.graphdef.long_tail import GlobalBatchNorm
 from graphfold.ops.op import Op
 from graphfold.passes.chains.slices import span_of

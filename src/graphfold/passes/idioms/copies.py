@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from graphfold.ops.graphdef.elementwise import AddN, EnsureShape, Select
+from graphfold.ops.graphdef.aligned import AddN, Select
+from graphfold.ops.graphdef.elementwise import EnsureShape
 from graphfold.ops.graphdef.images import Resize
 from graphfold.ops.graphdef.selecting import Tile
 from graphfold.ops.graphdef.slicing import Reverse
