@@ -9,7 +9,7 @@ from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Value
 from graphfold.ops.families.selecting import Concat, Gather, Split, Stack, Unstack
 from graphfold.ops.families.slicing import Slice
-from graphfold.passes.chains.spans import Span, first_index, slice_span, span_of
+from graphfold.passes.chains.spans import MOST_PARTS, Span, first_index, slice_span, span_of
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -37,7 +37,7 @@ def part_of_concat(node: Slice | Gather | Split, rw: Rewriter) -> Replacement:
 
 
 def _within_part(concat: Concat, span: Span) -> Span | None:
-    if span.axis != concat.position:
+    if span.axis != concat.position or len(concat.inputs) > MOST_PARTS:
         return None
     start: Dim = 0
     for part in concat.data:

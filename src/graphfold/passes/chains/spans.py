@@ -10,6 +10,9 @@ from graphfold.ops.families.selecting import Gather, Split
 from graphfold.ops.families.slicing import Cut, Slice
 from graphfold.rewrite.rewriter import Rewriter
 
+MOST_PARTS = 256
+"""Finding where one part starts takes a pass over the others."""
+
 
 class Span(NamedTuple):
     """A value that is the positions from `start` to `stop` along one axis of `whole`."""
@@ -24,7 +27,7 @@ def span_of(value: Value) -> Span | None:
     node, shape = value.producer, value.shape
     if shape is None:
         return None
-    if isinstance(node, Split) and (axis := node.position) is not None:
+    if isinstance(node, Split) and len(node.outputs) <= MOST_PARTS and (axis := node.position) is not None:
         start = sum((part.shape or shape)[axis] for part in node.outputs[: value.index])
         return Span(node.x, axis, start, start + shape[axis])
     if isinstance(node, Slice) and (windows := node.windows) is not None and node.x.shape is not None:
