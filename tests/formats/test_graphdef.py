@@ -125,6 +125,17 @@ def test_fetched_names_survive():
     assert counts(result)["Tanh"] == 1
 
 
+def test_the_node_that_names_several_outputs_hides_nothing_from_a_second_run():
+    graph = build(lambda x=floats(3): raw.Merge(inputs=[tf.concat([x, x], 0)], name="m"))
+    outputs = ["m", "m:1"]
+    result = check(graph, outputs=outputs)
+    assert ops(result) == "ConcatV2 IdentityN"
+    assert [value.producer.op_type for value in formats.from_message(result, Request(outputs)).model.graph.outputs] == [
+        "ConcatV2",
+        "Const",
+    ]
+
+
 def test_the_default_outputs_are_the_ends_and_variables_stay():
     def graph(x=floats(3), p=FLAG, unread=floats()):
         scale = tf.get_variable("scale", initializer=weights(3))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from graphfold.ir import order
 from graphfold.ir.graph import Graph, Input, Node, Value
-from graphfold.ops.graphdef.flow import Enter, Exit, Switch
+from graphfold.ops.graphdef.flow import Enter, Exit, IdentityN, Switch
 
 _ONE_RESULT = ("Merge", "FusedBatchNorm")
 """Ops whose other outputs are by-products."""
@@ -19,6 +19,8 @@ def assign(graph: Graph, wanted: Sequence[Value | Node]) -> None:
     graph.sink.set_inputs([item for item in wanted if isinstance(item, Value)])
     graph.sink.set_controls(targets)
     graph.output_names = [value.name for value in graph.outputs]
+    for node in dict.fromkeys(value.producer for value in graph.outputs if value.index):
+        _drop_if_only_naming(node, graph)
     # No other op could give one name to two outputs of which one is dead.
     sides = Counter(value.producer for value in graph.outputs if isinstance(value.producer, Switch))
     for node in (*targets, *(switch for switch, count in sides.items() if count > 1)):
@@ -36,6 +38,16 @@ def ends(graph: Graph) -> list[Value | Node]:
     for node in results or unread:
         wanted += node.outputs[: 1 if node.op_type.startswith(_ONE_RESULT) else None] or [node]
     return wanted
+
+
+def _drop_if_only_naming(node: Node, graph: Graph) -> None:
+    """The writer makes such an IdentityN again if it is needed, so a second run sees the graph that the first left."""
+    if not isinstance(node, IdentityN) or node.keep or node.controls or node.dependents:
+        return
+    fetched = {value: source for value, source in zip(node.outputs, node.inputs, strict=False) if value.uses}
+    if set(fetched.values()) == set(node.inputs) and all(value.sole_reader is graph.sink for value in fetched):
+        graph.sink.set_inputs([fetched.get(value, value) for value in graph.outputs])
+        graph.remove(node)
 
 
 def _is_spare_input(node: Node) -> bool:
