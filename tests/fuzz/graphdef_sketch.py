@@ -325,6 +325,7 @@ class GraphDefSketch(Sketch):
     @staticmethod
     def interface(message):
         """A GraphDef declares none: it is enough that the same names can be fed and fetched."""
+        return []
 
     @staticmethod
     def validate(message):

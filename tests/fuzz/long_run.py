@@ -43,7 +43,7 @@ def describe(recipe, fault):
         (recipe, Subject(recipe.sketch()), fault) if fault.kind == "hang" else shrunk(recipe, fault)
     )
     sketch = subject.sketch
-    notes = f"{fault}\nrecipe: {recipe}\noutputs: {','.join(subject.names)}"
+    notes = f"{fault}\nrecipe: {recipe}\noutputs: {','.join(subject.names)}\noptions: {subject.wishes}"
     stages = {"in the end": None} if fault.kind == "unsettled" else {}
     if fault.change:
         stages = {"before the wrong change": fault.change - 1, "after it": fault.change}

@@ -243,8 +243,7 @@ class OnnxSketch(Sketch):
 
     @staticmethod
     def interface(message):
-        infos = (message.graph.input, message.graph.output)
-        return [[(info.name, info.type.tensor_type.elem_type) for info in group] for group in infos]
+        return [(info.name, info.type.tensor_type.elem_type) for info in (*message.graph.input, *message.graph.output)]
 
     @staticmethod
     def validate(message):

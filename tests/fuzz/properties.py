@@ -2,6 +2,7 @@
 
 import math
 import operator
+import random
 import signal
 import traceback
 from contextlib import contextmanager, nullcontext
@@ -13,6 +14,7 @@ import numpy as np
 
 from fuzz.sketch import F16, SPECIAL_WORLD, WORLDS
 from graphfold import formats, pipeline
+from graphfold.errors import OptionError
 from graphfold.ir import dims, tensor
 from graphfold.options import Options
 from graphfold.runtimes import comparison
@@ -60,10 +62,31 @@ class Subject:
         self.sketch, self.outputs = sketch, outputs or sketch.outputs
         self.names = [sketch.name_of(x) for x in self.outputs]
         self.message = sketch.message(self.outputs)
-        self.options = Options(**sketch.options(self.outputs))
         self.runs, self.refusal = [], "it has no outputs"
         if self.outputs:
+            self.wishes = self._wishes(random.Random(sketch.seed))
+            self.options = Options(**sketch.options(self.outputs), **self.wishes)
             self._run_original()
+
+    def _wishes(self, dice):
+        """Now and then, one of the options that change what is computed from what."""
+        sketch, way = self.sketch, dice.randrange(16)
+        names = [name for name in sketch.input_names(self.message) if name in sketch.inputs]
+        fixed = [name for name in names if all(size.fixed for size in sketch.inputs[name].shape)]
+        if way < 2 and fixed:
+            name = min(fixed, key=lambda name: sketch.inputs[name].rank) if way else dice.choice(fixed)
+            return {"bind": {name: sketch.feed(0)[name]}}
+        if way in (2, 3) and sketch.format == "onnx":
+            return {"opset": dice.randint(sketch.opset, 24)}
+        ends = (
+            {name: sketch.inputs[name] for name in names}
+            if way == 4
+            else dict(zip(self.names, self.outputs, strict=True))
+        )
+        if way in (4, 5) and (ends := [(name, x.rank) for name, x in ends.items() if x.rank > 1]):
+            name, rank = dice.choice(ends)
+            return {"input_layout" if way == 4 else "output_layout": {name: dice.sample(range(rank), rank)}}
+        return {}
 
     def _run_original(self):
         sketch = self.sketch
@@ -76,6 +99,7 @@ class Subject:
             return
         for world in reversed(WORLDS):
             feed = {name: array for name, array in sketch.feed(world).items() if name in inputs}
+            feed |= self.wishes.get("bind", {})
             try:
                 values = feed | session.run(feed, [sketch.name_of(x) for x in watched])
             except RunError as error:
@@ -94,12 +118,15 @@ class Subject:
             return self._check()
 
     def _check(self):
-        with crashes_as_faults():
+        result, turned = None, {**self.options.input_layout, **self.options.output_layout}
+        with crashes_as_faults(*[OptionError] * bool(self.wishes)):
             document = formats.from_message(self.message, self.options.request)
             values = [value for node in document.model.graph.nodes for value in node.outputs]
-            named = {value.name: value for value in values}
+            named = {value.name: value for value in values if value.name not in turned}
             changes = pipeline.run(document, self.options).journal.changes
             result = document.to_message(type(self.message))
+        if result is None:
+            return []
         for run in self.runs:
             _check_inference(named, run)
         if (fault := self._judge(document, result)) is not None:
@@ -108,7 +135,8 @@ class Subject:
                 fault.rule = changes[fault.change - 1].rule
             raise fault
         with crashes_as_faults():
-            again = pipeline.run(formats.from_message(result, self.options.request), self.options).journal.changes
+            plain = Options(**self.sketch.options(self.outputs))
+            again = pipeline.run(formats.from_message(result, plain.request), plain).journal.changes
         if again:
             raise Fault("unsettled", f"a second run changes {again[0].site.op_type}", again[0].rule)
         return [change.rule for change in changes]
@@ -125,7 +153,9 @@ class Subject:
 
     def _judge(self, document, result):
         sketch = self.sketch
-        if sketch.interface(result) != sketch.interface(self.message):
+        if sketch.interface(result) != [
+            end for end in sketch.interface(self.message) if end[0] not in self.options.bind
+        ]:
             return Fault("interface", f"it has become {sketch.interface(result)}")
         if (complaint := _complaint(sketch, result)) and not _complaint(sketch, self.message):
             return Fault("invalid", complaint)
@@ -133,9 +163,11 @@ class Subject:
         try:
             session = sketch.session(result)
             for run in self.runs:
-                found = session.run({name: a for name, a in run.feed.items() if name in inputs}, self.names)
+                feed = {name: _turned(a, self.options.input_layout.get(name)) for name, a in run.feed.items()}
+                found = session.run({name: array for name, array in feed.items() if name in inputs}, self.names)
                 for x, name in zip(self.outputs, self.names, strict=True):
-                    if difference := _difference(x, run.values[name], found[name], run):
+                    expected = _turned(run.values[name], self.options.output_layout.get(name))
+                    if difference := _difference(x, expected, found[name], run):
                         return Fault("different", f"{name} {difference}, on {_shapes(run)}")
         except RunError as error:
             return Fault("fails", str(error))
@@ -170,6 +202,10 @@ def _all_weights_large():
     """Small tensors then take the paths of large ones: deferred, and computed a piece at a time."""
     with mock.patch.object(tensor, "SMALL_BYTES", 16), mock.patch.object(tensor, "PIECE_BYTES", 256):
         yield
+
+
+def _turned(array, perm):
+    return array if perm is None else np.ascontiguousarray(array.transpose(perm))
 
 
 def _complaint(sketch, message):

@@ -97,7 +97,7 @@ class Sketch:
     index = I64
 
     def __init__(self, seed):
-        self.dice = random.Random(seed)
+        self.seed, self.dice = seed, random.Random(seed)
         self.dynamic_share = self.dice.choice([0, 0.2, 0.4, 0.7])
         self.has_large_weights = self.chance(0.25)
         self.inputs = {}
@@ -141,7 +141,7 @@ class Sketch:
         return [self.one_of(*DYNAMIC) if self.chance(self.dynamic_share) else self.one_of(*sizes) for _ in range(rank)]
 
     def array(self, dtype, shape, *, positive=False):
-        rng, dtype = np.random.default_rng(self.dice.getrandbits(32)), np.dtype(dtype)
+        rng, dtype = np.random.default_rng([self.dice.getrandbits(32), len(self.calls)]), np.dtype(dtype)
         if dtype.kind == "f":
             return np.asarray(rng.uniform(0.5, 2, shape) * (1 if positive else rng.choice([-1, 1], shape)), dtype)
         low = 1 if positive else 0 if dtype.kind in "ub" else -4

@@ -42,13 +42,11 @@ def feed_forward(g):
 
 @motif()
 def sibling_layers(g):
-    x = image(g) if g.chance(0.3) else matrix(g)
-    is_image, name, splits = x.rank == 4 and g.chance(0.7), g.one_of("Relu", "Sigmoid", None), g.chance(0.5)
-    state = g.dice.getstate()
-    for index in range(g.one_of(2, 3, 4)):
-        g.dice.setstate(state)  # The same attributes for each, and then other weights.
+    is_image, name, splits = g.chance(0.3), g.one_of("Relu", "Sigmoid", None), g.chance(0.5)
+    x, state = image(g) if is_image else matrix(g), g.dice.getstate()
+    for _ in range(g.one_of(2, 3, 4)):
+        g.dice.setstate(state)  # The same attributes for each.
         y = convolved(g, x) if is_image else projected(g, x, 4)
-        y = g.binary("Mul", y, index + 0.5)
         y = g.op(name, y) if name else y
         if splits and not is_image:
             g.transpose(g.reshape(y, [*y.shape[:-1], 2, 2]), [*range(y.rank - 2), y.rank - 1, y.rank - 2, y.rank])

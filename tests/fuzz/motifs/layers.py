@@ -175,6 +175,11 @@ def product_of_values(g):
 
 @motif()
 def attention(g):
+    if g.chance(0.4):
+        q = g.pick(dtype=F32, rank=4)
+        scores = g.binary("Mul", product_of(g, q, swapped(g, g.peer(q))), g.one_of(0.5, 0.5, -0.5))
+        product_of(g, g.op("Softmax", scores, axis=g.one_of(3, 3, 2)), g.peer(q))
+        return
     batch, length = g.some_shape(2)
     x = g.source(F32, [batch, length, 4])
 
@@ -207,6 +212,8 @@ def square(g, x):
 @motif(3)
 def spelt_norm(g):
     x = g.pick(lambda x: x.rank >= 2 and x.shape[-1].fixed, dtype=F32)
+    if g.chance(0.2):
+        x = g.transpose(x, [*range(1, x.rank), 0])
     axes = g.one_of([x.rank - 1], [x.rank - 1], [x.rank - 1], [x.rank - 2, x.rank - 1], [g.axis(x)])
     centred = x if g.chance(0.35) else g.binary("Sub", x, g.reduce("ReduceMean", x, axes, True))
     variance = g.reduce("ReduceMean", square(g, centred), axes if g.chance(0.95) else [0], True)
