@@ -236,7 +236,7 @@ def test_verifying_leaves_no_temporary_files(tmp_path, target):
 
 
 def test_a_shape_that_the_model_cannot_take_is_pointed_out(tmp_path, target):
-    text = "g (float[n] x) => (float[2, ?] y) { y = Reshape(x, s) }"
-    source = saved(parse(text, s=[2, -1]), tmp_path / "in.onnx")
-    assert "Check node 'y'" in call("optimize", source, target, "--input-shape", "5").out
-    assert "Check node" not in call("optimize", source, target, "--input-shape", "6").out
+    text = "g (float[1, 1, n] x) => (float[1, 1, ?] y) { y = Conv(x, w) }"
+    source = saved(parse(text, w=weights(1, 1, 6)), tmp_path / "in.onnx")
+    assert "Check node 'y'" in call("optimize", source, target, "--input-shape", "1,1,2").out
+    assert "Check node" not in call("optimize", source, target, "--input-shape", "1,1,6").out

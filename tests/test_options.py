@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from graphfold import OptionError
+from graphfold.errors import unknown_name
 from graphfold.options import OPTIONS, Options, flag
 from graphfold.options.forms import Growth
 from support.command import ROOT, call
@@ -127,3 +128,12 @@ def test_replace_keeps_the_rest():
 def test_every_option_is_in_the_help_and_the_manual():
     texts = call("optimize", "--help").out, (ROOT / "docs" / "usage.md").read_text()
     assert [keyword for keyword in OPTIONS if not all(flag(keyword) in text for text in texts)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("RELU_7", "'relu_7'?"), ("rleu_1234", "'relu_1234'?"), ("logits", "'model/head/dense_1/logits'?"), ("q", "'q'")],
+)
+def test_the_nearest_name_among_many(name, advice):
+    known = [*(f"relu_{number}" for number in range(5000)), "model/head/dense_1/logits"]
+    assert str(unknown_name("node", name, known)).endswith(advice)

@@ -27,16 +27,28 @@ M = TypeVar("M")
 File = str | os.PathLike[str]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Collections find nothing to free while a graph is being built and edited, and each one visits all of it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def optimize(model: M, **options: Any) -> M:
     """A simpler copy of an ONNX ModelProto or a TensorFlow GraphDef, which is left as it is."""
     settings = Options(**options)
     if settings.external_data or isinstance(model, str | os.PathLike):
         raise OptionError("optimize works on a model in memory; for files and external data, use optimize_file")
-    with _collector_paused():
-        document = _read(model, settings)
-        report = _optimized(document, model, settings, Progress())
-        result = document.to_message(type(model))
-        _save_reports(report)
+    document = _read(model, settings)
+    report = _optimized(document, model, settings, Progress())
+    result = document.to_message(type(model))
+    _save_reports(report)
     return result
 
 
@@ -58,23 +70,23 @@ def verify(original: object, candidate: object, **options: Any) -> Verdict:
     return compare(original, candidate, Options(**options))
 
 
+@_collector_paused()
 def transform(source: object, target: Path | None, options: Options, progress: Progress) -> Report:
-    with _collector_paused():
-        progress.begin("Reading")
-        document = _read(source, options)
-        if target is not None:
-            formats.check_target(document, target)
-            if options.external_data and (document.dialect.name != "onnx" or formats.is_text(target)):
-                raise OptionError("only a binary ONNX model can have external data")
-            if any(path.resolve() == target.resolve() for path in options.report):
-                raise OptionError(f"a report would take the place of the model {target}")
-        report = _optimized(document, source, options, progress)
-        if target is not None:
-            progress.begin("Writing")
-            report.written = document.save(target, external_data=options.external_data, on_progress=progress.update)
-            report.target = target
-        progress.begin("Reporting")
-        _save_reports(report)
+    progress.begin("Reading")
+    document = _read(source, options)
+    if target is not None:
+        formats.check_target(document, target)
+        if options.external_data and (document.dialect.name != "onnx" or formats.is_text(target)):
+            raise OptionError("only a binary ONNX model can have external data")
+        if any(path.resolve() == target.resolve() for path in options.report):
+            raise OptionError(f"a report would take the place of the model {target}")
+    report = _optimized(document, source, options, progress)
+    if target is not None:
+        progress.begin("Writing")
+        report.written = document.save(target, external_data=options.external_data, on_progress=progress.update)
+        report.target = target
+    progress.begin("Reporting")
+    _save_reports(report)
     return report
 
 
@@ -135,15 +147,3 @@ def _optimized(document: Document, source: object, options: Options, progress: P
 def _save_reports(report: Report) -> None:
     for path in report.options.report:
         report.save(path)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Collections find nothing to free while a graph is being built and edited, and would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

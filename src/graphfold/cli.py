@@ -98,7 +98,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace | str:
     command, *rest = arguments or [""]
     if command in ("-h", "--help", "help"):
         return _parse([*rest[:1], "--help"]) if rest and rest[0] in _COMMANDS else _overview()
-    if "--version" in arguments:
+    if "--version" in arguments or command == "-V":
         return f"graphfold {__version__}"
     if command not in _COMMANDS:
         if not command.isalpha():

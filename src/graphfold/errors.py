@@ -38,7 +38,8 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> OptionError:
 
     names = list(dict.fromkeys(map(str, known)))
     nearest = [other for other in names if other.lower() == name.lower()]
-    nearest = nearest or difflib.get_close_matches(name, _most_alike(name, names), n=1, cutoff=0.4)
+    nearest = nearest or difflib.get_close_matches(name, _most_alike(name, names), n=1, cutoff=0.55)
+    nearest = nearest or sorted((other for other in names if len(name) > 2 and name in other), key=len)
     advice = f"; did you mean {nearest[0]!r}?" if nearest else ""
     if not nearest and 0 < len(names) <= _FEW_NAMES:
         advice = f"; there is only {', '.join(map(repr, names))}"

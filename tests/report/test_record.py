@@ -54,12 +54,13 @@ def test_a_new_node_names_the_originals_behind_it(record):
     assert "norm1" not in origins(record, "logits")
 
 
-def test_each_node_of_a_moved_region_has_its_own_origin():
-    chain = " ".join(f"r{i + 1} = Sin(r{i})" for i in range(20))
-    text = f"g (float[2, 3] x) => (float[2, 3] y) {{ r0 = Transpose(x) {chain} y = Transpose(r20) }}"
+@pytest.mark.parametrize("length", [2, 20])
+def test_each_node_of_a_moved_region_has_its_own_origin(length):
+    chain = " ".join(f"r{i + 1} = Sin(r{i})" for i in range(length))
+    text = f"g (float[2, 3] x) => (float[2, 3] y) {{ r0 = Transpose(x) {chain} y = Transpose(r{length}) }}"
     record = graphfold.inspect(parse(text)).to_dict()
     names = [{record["nodes"][i]["name"] for i in node["origins"]} for node in record["nodes"] if node["fate"] == "new"]
-    assert sorted(len(found - {"r0", "y"}) for found in names) == [1] * 20
+    assert sorted(len(found - {"r0", "y"}) for found in names) == [1] * length
 
 
 def test_origins_are_limited():
