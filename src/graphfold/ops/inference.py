@@ -44,9 +44,13 @@ class Inference:
         question = _question(node) if node.follows_types and not node.keep else None
         if (answer := self._answers.get(question)) is not None:
             value = node.outputs[0]
-            value.dtype, value.shape, value.entries = answer
-            return True
+            if value.dtype is None and value.shape is None:
+                value.dtype, value.shape, value.entries = answer
+                return True
+            if answer == (value.dtype, value.shape, value.entries):
+                return False
         before = self.space.symbols, type(node)
+        is_first = question is not None and node.output.dtype is None and node.output.shape is None
         try:
             if isinstance(node, Control):
                 node.infer_inside(self)
@@ -55,14 +59,14 @@ class Inference:
                 self._answers.clear()
                 self._update_types(node)
             if not node.keep:
-                learnt |= self._update_elements(node)
+                learnt |= self._update_elements(node) | node.has_news
         except _CANNOT_RUN as error:
             self.rejected.append((node, str(error)))
             _make_opaque(node)
             return False
         if node.keep and node.pure:
             _make_opaque(node)
-        elif question is not None and (self.space.symbols, type(node)) == before and node.output.tensor is None:
+        elif question is not None and is_first and (self.space.symbols, type(node)) == before and node.output.tensor is None:
             self._answers[question] = node.output.dtype, node.output.shape, node.output.entries
         return learnt
 
@@ -114,8 +118,8 @@ class Inference:
 
 
 def _question(node: Op) -> Hashable:
-    """All that the answer depends on, for a node with one output of which nothing is known yet."""
-    if len(node.outputs) != 1 or (result := node.outputs[0]).dtype is not None or result.shape is not None:
+    """All that the answer depends on, for a node with one output."""
+    if len(node.outputs) != 1:
         return None
     question: list[Hashable] = [type(node), node.op_type, node.version, *node.attrs.items()]
     for value in node.inputs:

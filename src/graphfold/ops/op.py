@@ -29,6 +29,8 @@ class Op(Node):
     """Which inputs are data. The others are parameters, such as axes."""
     moves_data: ClassVar[bool] = False
     """It only selects and rearranges elements, so `evaluate` works on elements of any kind."""
+    has_news = False
+    """Its last inference learnt something that no value shows, such as the items of a sequence."""
     follows_types: ClassVar[bool] = False
     """What is inferred depends on its attributes and its inputs' types, shapes and entries, and on nothing else."""
 

@@ -6,9 +6,10 @@ granted together or not at all: granting just some would leave the rest for a se
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.op import Op
 
 FREE_BYTES = 1024
 DEFAULT_SHARE = 0.03
@@ -47,5 +48,17 @@ def freed_bytes(values: Iterable[Value], *readers: Node) -> int:
     return sum(
         value.tensor.stored_bytes
         for value in dict.fromkeys(values)
-        if value.tensor is not None and len(value.uses) <= len(readers) and all(use in readers for use in value.uses)
+        if value.tensor is not None and _is_read_only_by(value, readers)
     )
+
+
+def _is_read_only_by(value: Value, readers: Collection[Node]) -> bool:
+    """Through the ops that only hand it on, too."""
+    while len(value.uses) <= len(readers) and all(use in readers for use in value.uses):
+        source = value.producer.forwarded(value.index) if isinstance(value.producer, Op) else None
+        if source is None:
+            return True
+        if any(other.uses for other in value.producer.outputs if other is not value):
+            return False
+        value, readers = source, [value.producer]
+    return False

@@ -56,11 +56,7 @@ class _Driver:
     def run(self) -> None:
         rw, context = self.rw, self.context
         self._remove_unreachable()
-        always_runs = context.dialect.runs_every_node and rw.graph is context.model.graph
-        context.inference.infer_graph(rw.graph, always_runs=always_runs)
-        if context.model.space.is_outdated:
-            context.inference.infer_graph(rw.graph, always_runs=always_runs)
-            context.model.space.is_outdated = False
+        self._infer()
         self.cap = len(self.changes) + 1000 + _CHANGES_PER_NODE * sum(len(g.nodes) for g in context.model.graphs)
         self.cap += _CHANGES_PER_NODE * len(rw.nodes())
         for node in reversed(rw.nodes()):
@@ -71,6 +67,15 @@ class _Driver:
         self.index = RuleIndex(self.rules)
         while self._round() or self._settle_budget():
             self.rounds += 1
+
+    def _infer(self) -> None:
+        """Also after changes, since the graph as it now stands may prove more, as it would to a second run."""
+        graph, model = self.rw.graph, self.context.model
+        always_runs = self.context.dialect.runs_every_node and graph is model.graph
+        self.context.inference.infer_graph(graph, always_runs=always_runs)
+        if model.space.is_outdated:
+            self.context.inference.infer_graph(graph, always_runs=always_runs)
+            model.space.is_outdated = False
 
     def _settle_budget(self) -> bool:
         """Grant what is asked, and then what that leads to, without a round in between."""
@@ -97,6 +102,7 @@ class _Driver:
         if len(self.changes) > before:
             self._remove_unreachable()
             self._check_for_cycle()
+            self._infer()
         return len(self.changes) > before
 
     def _drain(self) -> None:
