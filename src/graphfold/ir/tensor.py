@@ -202,6 +202,7 @@ class _Reshaped(Tensor):
 
 _MAX_DEPTH = 12
 _SAMPLE_SIZE = 64
+_HEAD_SIZE = 16
 _FAR_STRIDE = 1024
 _TILE = 32
 
@@ -230,7 +231,7 @@ def _sample(tensor: Tensor) -> Hashable:
         return tensor.shape, tuple(tensor.array().flat)
     if tensor.size <= _SAMPLE_SIZE:
         return tensor.dtype, tensor.shape, tensor.array().tobytes()
-    return tensor.dtype, tensor.shape, tensor.head(_SAMPLE_SIZE).tobytes()
+    return tensor.dtype, tensor.shape, tensor.head(_HEAD_SIZE).tobytes()
 
 
 def uniform_element(tensor: Tensor) -> Any:
@@ -239,7 +240,7 @@ def uniform_element(tensor: Tensor) -> Any:
         return None
     if tensor.size == 1:
         return tensor.array().item()
-    head = tensor.head(min(tensor.size, _SAMPLE_SIZE))
+    head = tensor.head(min(tensor.size, _HEAD_SIZE))
     first = head[:1].tobytes()
     if head.tobytes() != first * head.size:
         return None

@@ -54,8 +54,7 @@ class _Constants(dict[Hashable, dict[Graph | None, dict[Constant, None]]]):
 def duplicate_constant(node: Constant, rw: Rewriter) -> Replacement:
     """Constants of one type and shape and with the same bits are one."""
     tensor = node.tensor
-    # One that is still to be computed comes from constants that were compared before.
-    if tensor.depth or node.output.is_output or tensor.is_vast:
+    if node.output.is_output or tensor.is_vast:
         return None
     similar = rw.state(_Constants).setdefault((sample(tensor), rw.gates.key(node)), {})
     is_small, graph = node.output.is_small_constant, node.graph

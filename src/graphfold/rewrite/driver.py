@@ -143,7 +143,7 @@ class _Driver:
         for node in kept:  # The list grows: a kept node holds the nodes that own its graph.
             if node.graph.parent is not None:
                 kept.append(node.graph.parent)
-        needed = order.needed([rw.graph.sink, *kept])
+        needed = order.needed([rw.graph.sink, *kept, *(value.producer for value in rw.graph.inputs)])
         rw.rule, rw.site = DEAD_CODE, rw.graph.sink
         rw.remove(node for node in reversed(nodes) if node.alive and node not in needed and is_removable(node))
         rw.commit()

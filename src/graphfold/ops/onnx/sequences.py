@@ -40,7 +40,6 @@ class Container(Op):
 
 class MakesSequence(Container):
     contents = Contents()
-    has_news = False
 
     def infer(self) -> Sequence[TensorType]:
         before, self.contents = self.contents, self.infer_contents()

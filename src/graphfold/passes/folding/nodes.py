@@ -1,4 +1,4 @@
-"""Constant folding: by inferred elements, by NumPy kernels, and last in the format's own runtime."""
+"""Folds one node: by inferred elements, by NumPy kernels, and last in the format's own runtime."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from graphfold.ir.tensor import ArrayTensor, Tensor
 from graphfold.ops.inference import Inference
 from graphfold.ops.op import Op
 from graphfold.ops.trials import Snapshot
-from graphfold.passes.folding import agrees, by_kernel, known_bytes
+from graphfold.passes.folding.nodes import agrees, by_kernel, known_bytes
 from graphfold.rewrite.budget import FREE_BYTES
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule

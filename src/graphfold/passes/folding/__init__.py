@@ -1,0 +1,5 @@
+"""Constant folding."""
+
+from graphfold.passes.folding import nodes, regions
+
+RULES = [*nodes.RULES, *regions.RULES]
