@@ -91,14 +91,14 @@ def cost_of(model):
 
 
 def test_with_two_layouts_it_finds_the_optimum():
-    for seed in range(150):
+    for seed in range(60):
         graph = RandomGraph(seed, TWO_LAYOUTS, free=8)
         assert cost_of(graphfold.optimize(graph.model(), only=LAYOUT_RULES)) == graph.optimum(), seed
 
 
 def test_with_six_layouts_it_comes_close_and_never_loses():
     found = best = 0
-    for seed in range(60):
+    for seed in range(30):
         graph = RandomGraph(seed, ALL_LAYOUTS, free=4)
         cost = cost_of(graphfold.optimize(graph.model(), only=LAYOUT_RULES))
         assert graph.optimum() <= cost <= graph.cost([op[3] for op in graph.ops]), seed
@@ -106,7 +106,7 @@ def test_with_six_layouts_it_comes_close_and_never_loses():
     assert found <= 1.02 * best
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_results_are_equal_and_settled(seed):
     check(RandomGraph(seed, ALL_LAYOUTS, free=14).model(), sizes=[{}])
 

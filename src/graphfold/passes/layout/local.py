@@ -23,7 +23,7 @@ def identity_transpose(node: Transpose, rw: Rewriter) -> Replacement:
     return node.x if stays else None
 
 
-@rule(Transpose)
+@rule(Transpose, reading=(Transpose,))
 def transpose_chain(node: Transpose, rw: Rewriter) -> Replacement:
     """Transpose(Transpose(x)) = Transpose(x), or x if one undoes the other."""
     inner = node.x.producer
@@ -74,7 +74,7 @@ def identity_resize(node: Resize, rw: Rewriter) -> Replacement:
     return node.x if node.changes_nothing else None
 
 
-@rule(ShapeOf, SizeOf)
+@rule(ShapeOf, SizeOf, reading=(Transpose,))
 def measure_of_transpose(node: Measure, rw: Rewriter) -> Replacement:
     """Shape(Transpose(x)) = Gather(Shape(x), perm), if nothing reads the Transpose's elements."""
     inner = node.x.producer

@@ -41,7 +41,7 @@ class _Run(NamedTuple):
     """How many of those move elements."""
 
 
-@rule(*_MOVES)
+@rule(*_MOVES, reading=(*_MOVES, Elementwise))
 def shortest_run(node: Op, rw: Rewriter) -> Replacement:
     """Reshapes and Transposes in a row = at most one Transpose between two Reshapes."""
     if (plan := _shorter(node, rw)) is None:
@@ -76,7 +76,7 @@ def _shorter(last: Op, rw: Rewriter) -> tuple[_Run, Shape, Order] | None:
     return None
 
 
-@rule(Reshaping, Transpose, late=True)
+@rule(Reshaping, Transpose, reading=(*_MOVES, Elementwise), late=True)
 def block_shuffle(node: Op, rw: Rewriter) -> Replacement:
     """Reshape(Transpose(Reshape(x))) = DepthToSpace(x) or SpaceToDepth(x), where it is exactly that."""
     result = node.output.shape
