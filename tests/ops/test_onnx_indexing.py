@@ -6,7 +6,7 @@ import pytest
 from support.onnx import check, ops, parse, weights
 
 BYTES = np.arange(24, dtype=np.uint8)
-SCALE, ZERO = np.float32(0.5), np.uint8(1)
+SCALING = {"s": np.float32(0.5), "z": np.uint8(1)}
 
 FOLDED = [
     ("GatherElements <axis=-1> (x, i)", 2, {"x": weights(2, 3), "i": [[-1, 0], [1, 1]]}),
@@ -18,12 +18,12 @@ FOLDED = [
 ]
 MEASURED = [
     ('Resize (x, "", s)', {"x": weights(1, 2, 5, 7), "s": [1.0, 1.0, 0.6, 1.5]}),
-    ('Resize <axes=[3,2], keep_aspect_ratio_policy="not_larger"> (x, "", "", s)', {"x": weights(1, 2, 4, 6), "s": [9, 9]}),
+    ('Resize <axes=[1,0], keep_aspect_ratio_policy="not_larger"> (x, "", "", s)', {"x": weights(4, 6), "s": [9, 9]}),
     ("DepthToSpace <blocksize=2> (x)", {"x": weights(1, 8, 2, 3)}),
     ("SpaceToDepth <blocksize=2> (x)", {"x": weights(1, 3, 2, 4)}),
     ("MatMulInteger (x, w)", {"x": BYTES.reshape(2, 3, 4), "w": BYTES.reshape(4, 6)}),
     ("ConvInteger <strides=[2]> (x, w)", {"x": BYTES.reshape(1, 2, 12), "w": BYTES.reshape(4, 2, 3)}),
-    ("QLinearMatMul (x, s, z, w, s, z, s, z)", {"x": BYTES.reshape(6, 4), "w": BYTES.reshape(4, 6), "s": SCALE, "z": ZERO}),
+    ("QLinearMatMul (x, s, z, w, s, z, s, z)", {"x": BYTES.reshape(6, 4), "w": BYTES[:4, None], **SCALING}),
 ]  # fmt: skip
 
 

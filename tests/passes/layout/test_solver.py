@@ -31,8 +31,9 @@ def transposes(model, **arguments):
         ('u = Resize (t, "", s)', {"s": [1.0, 2.0, 3.0, 1.0]}),
         ('u = Resize <mode="linear", axes=[1,2]> (t, "", "", s)', {"s": [5, 4]}),
         ("u = GatherElements <axis=3> (t, i)", {"i": np.arange(12).reshape(1, 3, 2, 2) % 4}),
-        ("a = Reshape (t, flat)  b = Softmax <axis=1> (a)  u = Reshape (b, image)", {"flat": [0, 6, 4], "image": [0, 2, 3, 4]}),
+        ("a = Reshape (t, r)  b = Softmax <axis=1> (a)  u = Reshape (b, s)", {"r": [0, 6, 4], "s": [0, 2, 3, 4]}),
         ("q = QuantizeLinear <axis=-1> (t, s)  u = DequantizeLinear <axis=3> (q, s)", {"s": [0.5, 0.25, 1.0, 2.0]}),
+        ("u = BatchNormalization (t, k, k, k, v)", {"k": weights(3), "v": [1.0, 2.0, 3.0]}),
         ("a = MatMul (t, w)  u = Add (a, b)", {"w": weights(4, 5), "b": weights(5)}),
         ('u = Einsum <equation="nhwc,nvwc->nhvc"> (t, t)', {}),
     ],
@@ -78,7 +79,8 @@ def test_transposes_stay_around(model):
 def test_a_transpose_goes_to_the_smallest_tensor():
     result = check(
         parse(
-            f"g (float[1,4,8,8] x) => (float[?,?,?,?] y) {{ t = {TO_LAST} (x)  s = Slice (t, a, b, b)  y = Tile (s, r) }}",
+            f"g (float[1,4,8,8] x) => (float[?,?,?,?] y) {{"
+            f" t = {TO_LAST} (x)  s = Slice (t, a, b, b)  y = Tile (s, r) }}",
             a=[0],
             b=[2],
             r=[1, 2, 2, 1],
@@ -184,7 +186,8 @@ def test_across_loop_state_and_what_it_collects():
     model = parse(
         """g (float[2,3] x, int64 n) => (float[2,3] y, float[?,2,3] z) {
             t = Transpose (x)
-            last, all = Loop (n, "", t) <body = b (int64 i, bool c, float[3,2] s) => (bool d, float[3,2] r, float[3,2] k) {
+            last, all = Loop (n, "", t) <body = b (int64 i, bool c, float[3,2] s)
+                => (bool d, float[3,2] r, float[3,2] k) {
                 d = Identity (c)  a = Transpose (s)  m = Trilu (a)  e = Transpose (m)  r = Add (e, t)  k = Sin (r) }>
             y = Transpose (last)  z = Transpose <perm=[0,2,1]> (all) }"""
     )

@@ -1,6 +1,6 @@
 """What it costs to move an op off its fast axis, in bytes that could be transposed in the same time.
 
-The rates are ONNX Runtime's on one CPU thread, in nanoseconds; `benchmarks/layout_rates.py` prints them.
+The rates are ONNX Runtime's on one CPU thread, in nanoseconds; `python -m benchmarks.layout_rates` prints them.
 """
 
 from __future__ import annotations

@@ -13,9 +13,9 @@ from graphfold.ops.axes import inverse, is_identity, permute, span
 from graphfold.ops.builder import Builder
 from graphfold.ops.families.control import Conditional, Loop
 from graphfold.ops.families.generating import Measure
-from graphfold.ops.families.linear import Conv
+from graphfold.ops.families.linear import BatchNorm, Conv
 from graphfold.ops.families.matmul import Einsum, MatMul
-from graphfold.ops.families.quantizing import Converting
+from graphfold.ops.families.quantizing import BatchNorm, Converting
 from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
 from graphfold.ops.op import Op
 from graphfold.passes.layout import borders, flattened, products
@@ -23,6 +23,7 @@ from graphfold.passes.layout.charges import BARRED, NODE, Charges
 from graphfold.passes.layout.choices import Choice, Layout, Mover, with_unit_axes_in_place
 from graphfold.passes.layout.mapped import Mapped
 from graphfold.passes.layout.reshapes import Regrouping
+from graphfold.passes.layout.scaling import scaling_for
 from graphfold.passes.layout.sizes import Sizes
 
 NOMINAL_TRIPS = 8
@@ -223,6 +224,8 @@ def mover_for(node: Node, build: Builder) -> Mover | None:
     if isinstance(node, Conditional | Loop):
         return None if not node.bodies else borders.Looping(node) if isinstance(node, Loop) else borders.Branching(node)
     if (axis_map := node.axis_map()) is not None:
+        if isinstance(node, BatchNorm) and (scaling := scaling_for(node, build)) is not None:
+            return scaling
         return Mapped(node, axis_map, build.dialect)
     if node.output.shape is None:
         return None
