@@ -15,7 +15,7 @@ from graphfold.ops.families.control import Conditional, Loop
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.linear import BatchNorm, Conv
 from graphfold.ops.families.matmul import Einsum, MatMul
-from graphfold.ops.families.quantizing import BatchNorm, Converting
+from graphfold.ops.families.quantizing import Converting
 from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
 from graphfold.ops.op import Op
 from graphfold.passes.layout import borders, flattened, products
