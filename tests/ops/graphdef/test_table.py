@@ -18,7 +18,7 @@ from graphfold.ops.op import Op
 from graphfold.rewrite.rule import rule
 from graphfold.runtimes import graphdef_folding
 from support.compare import assert_same
-from support.graphdef import build, counts, outputs_of, raw, run, tf, weights
+from support.graphdef import build, check, counts, ops, outputs_of, raw, run, tf, weights
 
 X, Y, Z = weights(2, 4, 6), weights(2, 4, 6, seed=1), weights(2, 1, 6)
 IMAGE, VOLUME = weights(2, 6, 8, 4), weights(1, 4, 5, 6, 2)
@@ -298,6 +298,11 @@ def test_axis_maps(function, data, request):
     op_type = max((name for name in TABLE if request.node.callspec.id.startswith(name)), key=len)
     graph, feed = on_inputs(copies(function, 5), data)
     assert_same(*(run(each, outputs_of(graph), [feed]) for each in (graph, turned(graph, op_type))))
+
+
+def test_argmax_is_not_asked_to_keep_its_axis():
+    graph, feed = on_inputs(lambda x: tf.expand_dims(tf.argmax(x, 1), 1), [X])
+    assert ops(check(graph, feeds=[feed])) == "ArgMax ExpandDims"
 
 
 WITH_FORMAT = {

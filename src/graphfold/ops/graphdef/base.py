@@ -14,7 +14,7 @@ from graphfold.ops.axes import AxisMap, Order, permute, span
 from graphfold.ops.families.linear import Spatial
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.op import Op, TensorType, vector_length
-from graphfold.ops.params import Attr, IntsOperand
+from graphfold.ops.params import Attr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -44,14 +44,6 @@ class TypeAttr(Attr[DType | None]):
     def read(self, node: Node) -> DType | None:
         dtype = node.attrs.get(self.name)
         return dtype if isinstance(dtype, DType) else None
-
-
-class OneAxis(IntsOperand):
-    """A scalar input, for a family that speaks of a list of axes."""
-
-    def write(self, build: Builder, node: Node, setting: Any) -> None:
-        (axis,) = setting
-        super().write(build, node, axis)
 
 
 class Varying(Op):

@@ -10,12 +10,12 @@ import numpy as np
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.axes import AxisMap, Order
+from graphfold.ops.axes import AxisMap, Order, moved, permute, span, without
 from graphfold.ops.families import fused
 from graphfold.ops.families import reducing as family
 from graphfold.ops.families.selecting import AlongAxis
-from graphfold.ops.graphdef.base import Flag, OneAxis, stated_size
-from graphfold.ops.op import TensorType
+from graphfold.ops.graphdef.base import Flag, stated_size
+from graphfold.ops.op import Op, PartialShape, TensorType, axes_in
 from graphfold.ops.params import Fixed, IntOperand, IntsOperand
 
 if TYPE_CHECKING:
@@ -59,9 +59,25 @@ class Any(Reduce):
     keeps_single = True
 
 
-class ArgReduce(family.Reduce):
-    axes = OneAxis(1)
-    keep_dims = Fixed(False)
+class ArgReduce(Op):
+    """Not of the family of Reduce, because it can't keep its axis."""
+
+    axis = IntOperand(1)
+
+    def infer_shape(self) -> PartialShape:
+        axis, shape = self.axis, self.x.shape
+        return (
+            None if axis is None or shape is None else permute(shape, without(len(shape), axes_in([axis], len(shape))))
+        )
+
+    def axis_map(self) -> AxisMap | None:
+        axis, rank = self.axis, self.x.rank
+        if axis is None or rank is None:
+            return None
+        return AxisMap(rank, [span(rank)], [without(rank, [axis % rank])], worked=(axis % rank,))
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs, axis=moved([self.axis or 0], order)[0]).outputs
 
     def infer_dtype(self) -> DType:
         dtype: DType = self.attrs.get("output_type", dtypes.INT64)
@@ -69,9 +85,9 @@ class ArgReduce(family.Reduce):
 
     def evaluate(self, *data: Array) -> Array | None:
         (x,) = data
-        if self.axes is None or x.dtype.kind not in "iuf" or not np.isfinite(x).all():
+        if self.axis is None or x.dtype.kind not in "iuf" or not np.isfinite(x).all():
             return None
-        positions = (np.argmax if self.op_type == "ArgMax" else np.argmin)(x, self.axes[0])
+        positions = (np.argmax if self.op_type == "ArgMax" else np.argmin)(x, self.axis)
         return np.asarray(positions, self.infer_dtype().numpy)
 
 

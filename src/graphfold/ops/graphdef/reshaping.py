@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import reshaping
-from graphfold.ops.graphdef.base import OneAxis, Varying
+from graphfold.ops.graphdef.base import Varying
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, axes_in
 from graphfold.ops.params import Attr, Fixed, Ints, IntsOperand
@@ -40,8 +40,16 @@ class Squeeze(reshaping.Squeeze):
     axes = Attr[Ints]("squeeze_dims", ())
 
 
+class _OneAxis(IntsOperand):
+    """A scalar input, for a family that speaks of a list of axes."""
+
+    def write(self, build: Builder, node: Node, setting: Any) -> None:
+        (axis,) = setting
+        super().write(build, node, axis)
+
+
 class ExpandDims(reshaping.Unsqueeze):
-    axes = OneAxis(1)
+    axes = _OneAxis(1)
 
     @classmethod
     def build(cls, build: Builder, x: Value, added: Sequence[int]) -> Value:
