@@ -1,7 +1,7 @@
-# ruff: noqa: B008
 import numpy as np
 import pytest
 
+import graphfold
 from support.graphdef import FLAG, assert_stays, build, check, counts, floats, raw, run, tf, weights
 
 IMAGE = floats(None, 5, 5, 4)
@@ -98,7 +98,13 @@ def test_a_value_with_another_reader_keeps_its_batch_norm():
 
 
 def test_sibling_products_are_one():
-    def graph(x=floats(None, 64)):
-        return [tf.tanh(tf.nn.bias_add(tf.matmul(x, weights(64, size)), weights(size))) for size in (2, 3, 3)]
+    def graph(x=floats(None, 256)):
+        return [tf.tanh(tf.nn.bias_add(tf.matmul(x, weights(256, size)), weights(size))) for size in (2, 3, 3)]
 
     assert left(check(graph)).replace("SplitV", "Split") == "BiasAdd MatMul Split Tanh"
+
+
+def test_a_layer_behind_an_unknown_op_takes_its_batch_norm():
+    graph = build(lambda x=IMAGE: fused(LAYERS["Conv2D"](tf.tanh(x))))
+    next(node for node in graph.node if node.op == "Tanh").op = "Unheard"
+    assert left(graphfold.optimize(graph, outputs=["y"])) == "BiasAdd Conv2D Unheard"

@@ -250,7 +250,7 @@ def test_only_matrices_make_a_gemm(x, bias, left):
     assert ops(check(parse(text, w=weights(4, 6), b=weights(*bias)))) == left
 
 
-def projections(body, terms=64, **constants):
+def projections(body, terms=256, **constants):
     matrices = {f"w{i}": weights(terms, size, seed=i) for i, size in enumerate([8, 4, 4])}
     outputs = "float[N,T,?,?] q, float[N,T,?,?] k, float[N,T,?,?] v"
     heads = "q = Reshape(q1, heads)  k = Reshape(k1, half)  v = Reshape(v1, half)"
@@ -267,8 +267,8 @@ def test_sibling_products_are_one():
 
 
 def test_two_products_and_nothing_more_stay():
-    text = "g (float[N,64] x) => (float[N,4] y) { a = MatMul(x, u)  b = MatMul(x, w)  y = Max(a, b) }"
-    assert_stays(parse(text, u=weights(64, 4), w=weights(64, 4, seed=1)))
+    text = "g (float[N,256] x) => (float[N,4] y) { a = MatMul(x, u)  b = MatMul(x, w)  y = Max(a, b) }"
+    assert_stays(parse(text, u=weights(256, 4), w=weights(256, 4, seed=1)))
 
 
 def test_sibling_integer_products_give_the_same_bits():
@@ -279,12 +279,12 @@ def test_sibling_integer_products_give_the_same_bits():
     )
     constants = {}
     for i, size in enumerate([8, 4, 4]):
-        matrix = (weights(64, size, seed=i) * 10).astype(np.int8)
+        matrix = (weights(256, size, seed=i) * 10).astype(np.int8)
         constants |= {f"w{i}": matrix, f"z{i}": np.int8(i), f"s{i}": weights(size, seed=i)}
     model = projections(body, **constants)
     result = check(model)
     assert ops(result) == "Cast DynamicQuantizeLinear MatMulInteger Mul Mul Reshape Split"
-    feed = {"x": weights(2, 3, 64)}
+    feed = {"x": weights(2, 3, 256)}
     np.testing.assert_equal(session(result).run(None, feed), session(model).run(None, feed))
 
 

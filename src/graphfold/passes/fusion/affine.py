@@ -192,9 +192,11 @@ def can_write(rw: Rewriter, change: Affine, dtype: DType) -> bool:
     return rw.supports(Mul, dtype) and all(narrowed(part, dtype) is not None for part in change.parts)
 
 
-def write(rw: Rewriter, x: Value, change: Affine) -> Value:
-    assert x.dtype is not None
-    scale, shift = (None if part is None else part.astype(x.dtype.numpy) for part in change)
+def write(rw: Rewriter, x: Value, change: Affine, dtype: DType | None = None) -> Value:
+    """`dtype` is needed where that of x is not known."""
+    dtype = dtype or x.dtype
+    assert dtype is not None
+    scale, shift = (None if part is None else part.astype(dtype.numpy) for part in change)
     if shift is not None and _is_subtraction(change):
         return rw.make(Sub, rw.constant(shift), x)
     if scale is not None:

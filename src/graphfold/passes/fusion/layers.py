@@ -5,7 +5,7 @@ Nothing here edits the graph. An answer is an `Edit`, to be applied if the whole
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,23 +64,13 @@ class Layer:
         raise NotImplementedError
 
     def behind(self, change: Affine) -> Edit | None:
-        constants: dict[int, Tensor] = {}
-        if change.scale is not None:
-            vector = as_vector(change.scale, self.output_axis, self.outputs)
-            weights = self._scaled(change.scale, None if vector is None else self.per_output(vector))
-            if weights is None:
-                return None
-            constants[self.slot] = weights
-        return self._with_bias(constants, change)
+        constants = self._scaled(change.scale, self.output_axis, self.outputs, self.per_output)
+        return None if constants is None else self._with_bias(constants, change)
 
     def in_front(self, change: Affine, *, may_add_bias: bool) -> Edit | None:
-        constants: dict[int, Tensor] = {}
-        if change.scale is not None:
-            vector = as_vector(change.scale, self.input_axis, self.inputs)
-            weights = self._scaled(change.scale, None if vector is None else self.per_input(vector))
-            if weights is None:
-                return None
-            constants[self.slot] = weights
+        constants = self._scaled(change.scale, self.input_axis, self.inputs, self.per_input)
+        if constants is None:
+            return None
         if change.shift is None or not change.shift.any():
             return Edit(self.node, constants)
         # The response costs a pass over the weights, so first see that it has somewhere to go.
@@ -88,9 +78,16 @@ class Layer:
         response = self._response(change.shift) if self.passes_shift and has_place else None
         return None if response is None else self._with_bias(constants, Affine(None, response))
 
-    def _scaled(self, scale: Array, arranged: Array | None) -> Tensor | None:
-        factors = scale if scale.ndim == 0 else arranged
-        return None if factors is None else transformed(self.weights, Affine(factors))
+    def _scaled(
+        self, scale: Array | None, axis: int, channels: int, arrange: Callable[[Array], Array | None]
+    ) -> dict[int, Tensor] | None:
+        """The inputs that change, for a scale along the channels on one side."""
+        if scale is None:
+            return {}
+        vector = as_vector(scale, axis, channels) if scale.ndim else None
+        factors = scale if not scale.ndim else None if vector is None else arrange(vector)
+        weights = None if factors is None else transformed(self.weights, Affine(factors))
+        return None if weights is None else {self.slot: weights}
 
     def _with_bias(self, constants: dict[int, Tensor], change: Affine) -> Edit | None:
         given = self.node.operand(2) if self.takes_bias else None
@@ -129,7 +126,7 @@ class Layer:
         kept = [axis for axis in axes if channels.shape[axis] > 1]
         for box in row_boxes(self.weights):
             sums = np.einsum(self.weights.region(box), axes, part_in(factors, box), axes, kept)
-            np.add.at(totals, part_in(channels, box).ravel(), np.ravel(sums))
+            totals += np.bincount(part_in(channels, box).ravel(), np.ravel(sums), self.outputs)
         return along(totals * self.gain, self.output_axis) if np.isfinite(totals).all() else None
 
 

@@ -203,11 +203,13 @@ class Route:
         for edit in self.edits:
             rw.site = edit.node
             if isinstance(edit, Step):
-                rw.replace(edit.node.output, affine.write(rw, edit.input, edit.change))
+                rw.replace(edit.node.output, affine.write(rw, edit.input, edit.change, self.dtype))
             elif edit.constants or edit.leftover is not None:
                 constants = {slot: rw.constant(tensor) for slot, tensor in edit.constants.items()}
                 first, *others = rw.clone(edit.node, inputs_with(edit.node, constants), **edit.params).outputs
-                rw.replace_outputs(edit.node, [affine.write(rw, first, Affine(None, edit.leftover)), *others])
+                rw.replace_outputs(
+                    edit.node, [affine.write(rw, first, Affine(None, edit.leftover), self.dtype), *others]
+                )
         rw.site = self.start
         return True
 

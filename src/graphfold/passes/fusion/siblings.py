@@ -28,8 +28,8 @@ from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
-_MIN_TERMS = 64
-"""With fewer products to an element, the Split's copy is a cost that shows."""
+_MIN_TERMS = 256
+"""With fewer products to an element, the Split's copy costs more than a tenth of the layers' time."""
 
 
 class _Sibling(NamedTuple):
