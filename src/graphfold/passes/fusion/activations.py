@@ -99,7 +99,8 @@ def _gelu(node: Erf | Tanh) -> Match | None:
     if not any(isinstance(r, ARITHMETIC) for r in node.output.uses):
         return None
     argument = _ERF_ARGUMENT if isinstance(node, Erf) else _TANH_ARGUMENT
-    x = next((x for x in sources(node.x) if matches(Expander([x]).expand(node.x), argument)), None)
+    shared = (x for x in sources(node.x) if len(x.uses) > 1)
+    x = next((x for x in shared if matches(Expander([x]).expand(node.x), argument)), None)
     return None if x is None else _complete(node, x, _GELU)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from graphfold.ir import dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Value
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import inverse, is_identity, without
 from graphfold.ops.families.elementwise import Add, Div, Exp, Mul, Pow, Rsqrt, Sqrt, Sub
 from graphfold.ops.families.fused import InstanceNorm, LayerNorm, RMSNorm
@@ -36,6 +36,10 @@ _BRIEF_NODES = 7
 """Of the shortest formula for a layer norm, without scale and shift."""
 
 
+class _BesideTranspose(set[Node]):
+    """The square roots of such normalizations, so that no other is matched twice."""
+
+
 @rule(Sqrt, Rsqrt, Pow)
 def fuse_normalization(node: Op, rw: Rewriter) -> Replacement:
     """(x - mean(x)) / sqrt(variance(x) + e) * scale + shift = layer_norm(x), and its RMS and instance kin."""
@@ -45,7 +49,7 @@ def fuse_normalization(node: Op, rw: Rewriter) -> Replacement:
 @rule(Sqrt, Rsqrt, Pow, late=True)
 def fuse_normalization_by_transposes(node: Op, rw: Rewriter) -> Replacement:
     """The same for a normalization beside a Transpose, if choosing the layout did not remove that."""
-    return _fuse(node, rw, pins_layout=True)
+    return _fuse(node, rw, pins_layout=True) if node in rw.state(_BesideTranspose) else None
 
 
 def _fuse(node: Op, rw: Rewriter, *, pins_layout: bool) -> Replacement:
@@ -56,6 +60,8 @@ def _fuse(node: Op, rw: Rewriter, *, pins_layout: bool) -> Replacement:
     match = match_normalization(node, int(2 * exponent))
     if match is None or not affine.can_write(rw, match.change, dtype) or not may_round(rw, node):
         return None
+    if any(isinstance(near, Transpose) for near in (match.spread.x.producer, *data_uses(match.result))):
+        rw.state(_BesideTranspose).add(node)
     rw.site = match.result.producer
     shape, axes = match.spread.x.shape or (), match.spread.axes
     fused = None
