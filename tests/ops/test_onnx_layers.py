@@ -23,8 +23,9 @@ from support.onnx import check, counts, ops, parse, weights
 )
 def test_the_inferred_shape_is_the_runtimes(layer):
     model = parse(
-        f"g (float[1,2,5,6] x) => (int64[4] y) {{ {layer}  y = Shape(r) }}",
-        opset=23, w=weights(3, 2, 2, 2), offsets=np.zeros((1, 8, 4, 5), np.float32), v=weights(2), row=weights(6),
+        f"g (float[1,2,4,6] x) => (int64[4] y) {{ {layer}  y = Shape(r) }}",
+        opset=23 if "RMS" in layer else 21,
+        w=weights(3, 2, 2, 2), offsets=np.zeros((1, 8, 3, 5), np.float32), v=weights(2), row=weights(6),
         regions=[[0.0, 0.0, 0.0, 3.0, 3.0]],
     )  # fmt: skip
     assert ops(check(model)) == ""
