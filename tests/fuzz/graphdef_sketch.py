@@ -38,6 +38,7 @@ class GraphDefSketch(Sketch):
     def __init__(self, seed):
         super().__init__(seed)
         self.graph, self.is_functional = tf.Graph(), self.chance(0.3)
+        self.old_norms = {}
 
     @contextmanager
     def building(self):
@@ -220,6 +221,19 @@ class GraphDefSketch(Sketch):
         name = self.one_of("FusedBatchNorm", "FusedBatchNormV3")
         return self._call(name, x, scale, shift, mean, variance, epsilon=epsilon, is_training=False)[0]
 
+    def _spell_biasadd(self, y, x, bias, **attrs):
+        return raw.BiasAdd(value=x, bias=bias, **attrs)
+
+    def _spell_globalbatchnorm(self, y, x, mean, variance, shift, scale):
+        """TensorFlow runs this op in an old graph but does not build it, so `message` puts it in."""
+        stand_in = raw.FusedBatchNorm(x=x, scale=scale, offset=shift, mean=mean, variance=variance, is_training=False)
+        self.old_norms[stand_in[0].op.name] = self.chance(0.5)
+        return stand_in[0]
+
+    def _spell_asserted(self, y, x, test):
+        with tf.control_dependencies([raw.Assert(condition=test, data=[x])]):
+            return raw.Identity(input=x)
+
     def _spell_bitcast(self, y, x):
         return raw.Bitcast(input=x, type=y.dtype)
 
@@ -295,6 +309,9 @@ class GraphDefSketch(Sketch):
     def message(self, outputs):
         whole = self.graph.as_graph_def()
         nodes, needed = {node.name: node for node in whole.node}, set()
+        for name, scales in self.old_norms.items():
+            _make_old_norm(nodes[name], scales)
+            whole.versions.producer = 8
         for name, x in self.inputs.items():
             if not nodes[name].op.startswith("Placeholder"):
                 shape = tf.TensorShape([size.fixed for size in x.shape]).as_proto()
@@ -336,6 +353,13 @@ class GraphDefSketch(Sketch):
         lines = [f"node {{ {text_format.MessageToString(node, as_one_line=True)} }}" for node in message.node]
         rest = tf.GraphDef(library=message.library, versions=message.versions)
         return "\n".join([*lines, text_format.MessageToString(rest, as_one_line=True)])
+
+
+def _make_old_norm(node, scales):
+    x, scale, shift, mean, variance, *controls = node.input
+    attrs = {"T": node.attr["T"], "variance_epsilon": {"f": 0.01}, "scale_after_normalization": {"b": scales}}
+    inputs = [x, mean, variance, shift, scale, *controls]
+    node.CopyFrom(tf.NodeDef(name=node.name, op="BatchNormWithGlobalNormalization", input=inputs, attr=attrs))
 
 
 def _refs(values):

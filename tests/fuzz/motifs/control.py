@@ -42,7 +42,7 @@ def sparing(g, results):
 def conditional(g):
     need(len(g.scopes) < MAX_DEPTH)
     models = [g.pick(dtype=F32) for _ in range(g.one_of(1, 1, 2, 3))]
-    test, first, last = predicate(g), g.one_of(None, None, "Sigmoid"), g.one_of(None, None, "Relu")
+    test, first, last = predicate(g), g.one_of(None, None, "Sigmoid"), g.one_of(None, "Relu", "Sin")
 
     def branch():
         with g.scope():
@@ -160,6 +160,15 @@ def ordered(g):
     need(g.visible)
     with g.after([g.dice.choice(g.visible) for _ in range(g.one_of(1, 2))]):
         add_motif(g)
+
+
+@motif(1.5, only="graphdef")
+def asserted(g):
+    """A value that is let through only once a check has passed, and that is perhaps an output too."""
+    x = g.pick(dtype=F32)
+    y = g.op("Asserted", x, g.binary("GreaterOrEqual", g.op("Size", x, shape=[], dtype=g.index), g.one_of(0, 1)))
+    g.op("Neg", y)
+    g.exposed += [y] * (len(g.scopes) == 1 and g.chance(0.5))
 
 
 @motif(3, only="graphdef")

@@ -1,10 +1,8 @@
 """Longer patterns, as exporters leave them in real models."""
 
-import numpy as np
-
-from fuzz.motifs.layers import affine, convolved, image, product_of
+from fuzz.motifs.layers import affine, convolved, image, product_of, spatial
 from fuzz.motifs.movement import END, pieces
-from fuzz.sketch import BOOL, F32, I32, I64, Size, motif, need, replaced
+from fuzz.sketch import BOOL, F32, I32, I64, motif, need, replaced
 
 
 def projected(g, x, columns):
@@ -116,51 +114,8 @@ def small_fusions(g):
         g.binary(*g.one_of(("Mul", difference, difference), ("Pow", difference, 2)))
 
 
-@motif(0.5, only="graphdef")
-def bitcasts(g):
-    x = g.pick(lambda x: x.exact, dtype=I32)
-    for _ in range(g.one_of(1, 2, 2, 3)):
-        dtype = np.dtype(g.one_of("int32", "int16", "uint8", "uint16"))
-        ratio = x.dtype.itemsize / dtype.itemsize
-        need(ratio >= 1 or x.shape[-1:] == [Size.of(1 / ratio)])
-        with g.set_aside():
-            shape = x.shape[:-1] if ratio < 1 else [*x.shape, *[ratio] * (ratio > 1)]
-            x = g.op("Bitcast", x, shape=shape, dtype=dtype)
-
-
-@motif(1.5, only="graphdef")
-def atrous_convolution(g):
-    x = g.source(F32, [*g.some_shape(1), g.one_of(5, 6, Size((6, 5, 7, 5, 6))), 6, 2])
-    padding, filters = g.one_of("SAME", "VALID"), g.one_of(2, 3)
-    shape = [x.shape[0], *(size + (0 if padding == "SAME" else -4) for size in x.shape[1:3]), filters]
-    y = g.op("AtrousConv", x, g.constant(g.array(F32, [3, 3, 2, filters])), shape=shape, padding=padding)
-    affine(g, y, 3, g.one_of(0, 1, 2))
-
-
-@motif(2, only="graphdef")
-def copies(g):
-    """Ops that give back what they are given."""
-    x = g.pick(dtype=F32)
-    way = g.dice.randrange(3)
-    if way == 0:
-        y = g.peer(x)
-        g.ops("IdentityN", [x, y], [x.shape, y.shape], None, {})
-    else:
-        g.op("EnsureShape" if way == 1 else "KeepAll", x)
-
-
-@motif(1.5, only="graphdef")
-def rows(g):
-    """A tensor taken apart into a TensorArray or a list, and read or stacked again."""
-    x = g.pick(lambda x: x.rank and min(x.shape[0]), dtype=F32)
-    reading = g.one_of("item", "stack", "size")
-    shape = {"item": x.shape[1:], "stack": x.shape, "size": []}[reading]
-    dtype, index = I32 if reading == "size" else F32, g.dice.randrange(min(x.shape[0]))
-    g.op(g.one_of("Array", "List"), x, shape=shape, dtype=dtype, reading=reading, index=index)
-
-
-@motif(only="graphdef")
-def running_sum(g):
-    """A loop over TensorArrays, as recurrent layers make."""
-    need(len(g.scopes) == 1)
-    g.op("Scan", g.pick(lambda x: x.rank and min(x.shape[0]), dtype=F32))
+@motif(0.7)
+def squeeze_and_excite(g):
+    x = image(g)
+    pooled = g.reduce("ReduceMean", x, list(spatial(g)), True)
+    g.binary("Mul", x, g.op("Sigmoid", g.reduce("ReduceMax", convolved(g, pooled), [1, 2, 3], True)))
