@@ -167,6 +167,15 @@ def test_a_gate_is_never_taken_from_inside_a_conditional_that_is_over():
     assert ("Sin", "Assert") in controls(result := check(graph)) or ("Sin", "Merge") in controls(result)
 
 
+def test_the_copy_that_gates_an_input_of_a_merge_is_not_rewritten_without_end():
+    def graph(x=floats(None), p=FLAG):
+        false, true = switch(x, p)
+        filled = tf.fill(raw.Shape(input=x), 2.0)
+        return merge(false, after([tf.identity(true)], lambda: tf.identity(filled)))[0]
+
+    assert counts(check(graph))["Fill"] == 1
+
+
 def test_weights_need_no_switch_of_their_own():
     def graph(x=floats(2, 3), p=FLAG):
         first, second = tf.constant(weights(3, 4)), tf.constant(weights(4, 3))

@@ -116,6 +116,34 @@ def test_the_branches_of_an_undecided_if_are_optimized():
     assert (left["StatelessIf"], left["Sqrt"], left["Identity"]) == (1, 0, 0)
 
 
+def test_a_function_of_one_node_learns_the_sizes_and_constants_that_never_change():
+    def graph(x=floats(2, 3), n=ints()):
+        def body(i, a, steady, growing):
+            return (
+                i + 1,
+                tf.concat([a, a], 0) * tf.sqrt(steady) * tf.cast(raw.Rank(input=a), tf.float32),
+                steady,
+                -growing,
+            )
+
+        shapes = [tf.TensorShape([])] + [tf.TensorShape(None)] * 3
+        return tf.while_loop(lambda i, *_: i < n, body, [0, x, 4.0, 4.0], shapes)[1:]
+
+    left = counts(check(build(graph, functional=True), feeds=TRIPS))
+    assert (left["Sqrt"], left["Rank"], left["Neg"]) == (0, 0, 1)
+
+
+def test_a_function_of_two_nodes_learns_nothing():
+    def graph(p=FLAG):
+        root, same = (tf.function(op).get_concrete_function(floats()) for op in (tf.sqrt, tf.identity))
+        return [
+            raw.StatelessIf(cond=p, input=[c], Tout=[tf.float32], then_branch=root, else_branch=same)
+            for c in (4.0, 9.0)
+        ]
+
+    assert counts(check(build(graph, functional=True)))["Sqrt"] == 1
+
+
 def test_calls_are_inlined_by_either_spelling():
     def graph(x=floats(3)):
         by_name = legacy.Defun(tf.float32, func_name="Twice")(lambda a: tf.sin(a) * tf.sqrt(4.0))

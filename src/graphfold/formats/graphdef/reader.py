@@ -23,6 +23,7 @@ from graphfold.ops.graphdef.dialect import GraphDefDialect
 from graphfold.ops.graphdef.flow import Flow, Merge, has_effect
 from graphfold.ops.graphdef.types import DTYPES, ShapeAttr, Undecoded
 from graphfold.ops.inference import MAX_RANK
+from graphfold.ops.op import Op
 
 KEEP_MARK = "_grappler_do_not_remove"
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
@@ -245,3 +246,5 @@ def _finish(node: Node) -> None:
             raise ModelError(f"node {node.label!r} lacks an input or an attribute that a {node.op_type} needs")
     elif isinstance(node, Input):
         node.default = node.inputs[0].tensor if node.inputs else None
+    elif isinstance(node, Op) and not isinstance(node, functional.Functional) and not signatures.has_its_inputs(node):
+        node.__class__ = Node  # type: ignore[assignment]

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 from graphfold.ir.graph import Graph, Input, Node, Value
 from graphfold.ops.families.control import MAX_EXPANDED_SIZE, Call, Conditional, Control, common_shape, truth
+from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef import signatures
 from graphfold.ops.graphdef.types import Callees
-from graphfold.ops.op import TensorType
+from graphfold.ops.op import PartialShape, TensorType
 from graphfold.ops.trials import instantiate
 
 if TYPE_CHECKING:
@@ -58,6 +59,10 @@ class Functional(Control):
     def fits(self) -> bool:
         """Whether it has as many inputs and outputs as its functions need."""
         raise NotImplementedError
+
+    def given(self) -> list[tuple[PartialShape, Value | None]]:
+        """For each input of its functions: the shape that it always has, and the value if that is always the same."""
+        return [(value.shape, value) for value in self.inputs[len(self.inputs) - len(self.callees[0].inputs) :]]
 
     def instance(self, node: Node) -> Node:
         return blank(node)
@@ -144,6 +149,11 @@ class While(Functional):
         count = len(self.inputs)
         return _counts(self.condition) == (count, 1) and _counts(self.body) == (count, count)
 
+    def given(self) -> list[tuple[PartialShape, Value | None]]:
+        shapes = [shape for _, shape in self.types] or [None] * len(self.inputs)
+        states = zip(shapes, self.inputs, self.body.inputs, self.body.outputs, strict=True)
+        return [(shape, first if _uncopied(last) is argument else None) for shape, first, argument, last in states]
+
     def infer_inside(self, inference: Inference) -> None:
         if not self.can_expand:
             return
@@ -169,6 +179,12 @@ class While(Functional):
             if assumed == previous:
                 return assumed
         return []
+
+
+def _uncopied(value: Value) -> Value:
+    while isinstance(value.producer, Identity):
+        value = value.producer.x
+    return value
 
 
 def _counts(function: Graph) -> tuple[int, int]:

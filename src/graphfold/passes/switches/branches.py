@@ -130,8 +130,7 @@ def needless_switch(node: Switch, rw: Rewriter) -> Replacement:
         for reader in [reader for reader in value.uses if takes_controls(reader) and len(reader.inputs) > 1]:
             others = (other for other in reader.inputs if other is not value and _outlasts(other, value))
             if not gate & ~conditions.of_all(others):
-                for position in list(value.uses[reader]):
-                    rw.set_input(reader, position, node.x)
+                flow_gates(rw).rewire(reader, value, node.x)
     return None
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphfold.ir.graph import Graph, Value
+from graphfold.ir.graph import Graph, Input, Sink, Value
 from graphfold.ops.copying import Instance
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef import library
@@ -43,16 +43,7 @@ def short_while(node: While, rw: Rewriter) -> Replacement:
 @rule(While)
 def unchanged_state(node: While, rw: Rewriter) -> Replacement:
     """What the body of a While passes on unchanged comes out as it went in."""
-    states = zip(node.inputs, node.body.inputs, node.body.outputs, strict=True)
-    return (
-        [first if _uncopied(result) is argument else None for first, argument, result in states] if node.pure else None
-    )
-
-
-def _uncopied(value: Value) -> Value:
-    while isinstance(value.producer, Identity):
-        value = value.producer.x
-    return value
+    return [value for _, value in node.given()] if node.pure else None
 
 
 @graph_rule
@@ -66,6 +57,32 @@ def inline_call(rw: Rewriter) -> None:
             rw.site = node
             _expand(node, [node.function], node.inputs, rw)
             rw.commit()
+
+
+@graph_rule
+def known_arguments(rw: Rewriter) -> None:
+    """A function that only one node runs is optimized for the sizes and small constants which that node gives it."""
+    calls = [node for node in rw.graph.nodes if isinstance(node, Functional)] if rw.context.model.functions else []
+    counts = library.mentions(rw.context.model) if calls else {}
+    for node in [node for node in calls if not node.keep and not isinstance(node, PartitionedCall)]:
+        for function in [function for function in node.callees if counts.get(function.name) == 1]:
+            for argument, (shape, value) in zip(function.inputs, node.given(), strict=True):
+                if value is not None and value.tensor is not None and value.is_small_constant:
+                    argument.hold(value.tensor)
+                elif shape is not None:
+                    rw.context.inference.refine_shape(argument, [size if type(size) is int else None for size in shape])
+
+
+@rule(Input)
+def constant_argument(node: Input, rw: Rewriter) -> Replacement:
+    """An argument that is always the same constant is read as that. It is still handed on as it is."""
+    value = node.output
+    if value.tensor is not None:
+        readers = [reader for reader in value.uses if not isinstance(reader, Identity | Sink)]
+        constant = rw.constant(value.tensor) if readers else value
+        for reader in readers:
+            flow_gates(rw).rewire(reader, value, constant)
+    return None
 
 
 @graph_rule
@@ -103,4 +120,4 @@ def _expand(node: Functional, functions: Sequence[Graph], state: Sequence[Value]
     gates.redirect(node, done)
 
 
-RULES = [decided_if, short_while, unchanged_state, inline_call, drop_functions]
+RULES = [decided_if, short_while, unchanged_state, inline_call, known_arguments, constant_argument, drop_functions]

@@ -63,8 +63,7 @@ def gated_constant(node: Constant, rw: Rewriter) -> Replacement:
     if value.is_small_constant:
         free = rw.constant(node.tensor)
         for reader in readers:
-            for position in list(value.uses[reader]):
-                rw.set_input(reader, position, free)
+            flow_gates(rw).rewire(reader, value, free)
     return None
 
 
@@ -74,8 +73,7 @@ def gated_identity(node: Identity, rw: Rewriter) -> Replacement:
     value = node.output
     if node.controls and not all(map(takes_controls, value.uses)):
         for reader in list(filter(takes_controls, value.uses)):
-            for position in list(value.uses[reader]):
-                rw.set_input(reader, position, node.x)
+            flow_gates(rw).rewire(reader, value, node.x)
     return None
 
 
@@ -88,8 +86,7 @@ def identity_n(node: IdentityN, rw: Rewriter) -> Replacement:
         return node.inputs
     for value, source in zip(node.outputs, node.inputs, strict=False):
         for reader in list(filter(takes_controls, value.uses)):
-            for position in list(value.uses[reader]):
-                rw.set_input(reader, position, source)
+            flow_gates(rw).rewire(reader, value, source)
     return None
 
 

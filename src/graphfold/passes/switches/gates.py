@@ -120,6 +120,11 @@ class FlowGates(Gates):
         """Give the node these tokens, from upstream of these edges, unless it has them."""
         self._add_controls(node, self.anchors.find(edges, tokens & ~self.conditions.before(node)))
 
+    def rewire(self, reader: Node, old: Value, new: Value) -> None:
+        """Make one reader of `old` read `new`."""
+        for position in list(old.uses[reader]):
+            self.rw.set_input(reader, position, new)
+
     def redirect(self, old: Node, new: Sequence[Node]) -> None:
         """Make the nodes that wait for `old` wait for `new`."""
         for node in list(old.dependents):
@@ -204,4 +209,6 @@ def _is_free_to_copy(value: Value) -> bool:
 
 
 def _is_gated_copy(node: Node, source: Value) -> bool:
-    return node.op_type in ("Identity", "RefIdentity") and node.inputs[0] is source
+    """Whether another gated copy in its place would be no gain, and would be rewritten without end."""
+    is_copy = node.op_type in ("Identity", "RefIdentity")
+    return is_copy and (node.inputs[0] is source or not isinstance(source.producer, Constant))

@@ -52,8 +52,8 @@ def invariant_variable(node: LoopCond, rw: Rewriter) -> Replacement:
         constant = gates.enter(enter.x, enter, enter.controls)
         for value in (merge.output, switch.outputs[1]):
             for reader in [reader for reader in value.uses if reader is not switch and reader is not following]:
-                for position in list(value.uses[reader]) if not is_pivot(reader) or reader.output.uses else ():
-                    rw.set_input(reader, position, constant)
+                if not is_pivot(reader) or reader.output.uses:
+                    gates.rewire(reader, value, constant)
     return None
 
 
