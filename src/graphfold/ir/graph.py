@@ -285,6 +285,8 @@ class Model:
         self.source: Any = None
         self.nbytes = 0
         """The size of its files."""
+        self.relaid: dict[str, Sequence[int]] = {}
+        """For each input or output that the user has given another layout: its old axes in their new order."""
         self.is_edited = False
         """Until it is, a writer gives back the message that was read."""
 

@@ -37,7 +37,6 @@ def test_other_layouts_for_the_interface_remove_the_last_transposes():
     assert_same(expected.transpose(FIRST), found, "y")
 
 
-@pytest.mark.xfail(reason="the writer keeps declared dims by position")
 def test_a_dynamic_dim_keeps_its_name_when_it_moves():
     model = parse("g (float[N,T] x) => (float[N,T] y) { y = Sin (x) }")
     graph = graphfold.optimize(model, input_layout={"x": (1, 0)}, output_layout={"y": (1, 0)}).graph

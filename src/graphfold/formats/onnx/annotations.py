@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from graphfold.formats.onnx.schema import pb
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import DType
@@ -10,7 +12,8 @@ from graphfold.ops.onnx.types import CODES
 
 
 class Annotator:
-    def __init__(self) -> None:
+    def __init__(self, relaid: Mapping[str, Sequence[int]]) -> None:
+        self._relaid = relaid
         self._types: dict[tuple[DType, Shape | None], pb.TypeProto] = {}
 
     def inferred(self, value: Value) -> pb.TypeProto | None:
@@ -33,6 +36,8 @@ class Annotator:
         self, info: pb.ValueInfoProto, name: str, value: Value, old: pb.ValueInfoProto | None
     ) -> None:
         """For an input or output of the model, whose declaration changes only where it says less or is wrong."""
+        if old is not None and name in self._relaid:
+            old = _permuted(old, self._relaid[name])
         if old is None or value.shape is None:
             self.describe(info, name, value, old)
             return
@@ -48,6 +53,15 @@ class Annotator:
                 dim.dim_value = size
             elif size.label and (isinstance(value.producer, Input) or not dim.dim_param):
                 dim.dim_param = size.label
+
+
+def _permuted(old: pb.ValueInfoProto, perm: Sequence[int]) -> pb.ValueInfoProto:
+    new, sizes = pb.ValueInfoProto(), old.type.tensor_type.shape.dim
+    new.CopyFrom(old)
+    if len(sizes) == len(perm):
+        for dim, axis in zip(new.type.tensor_type.shape.dim, perm, strict=True):
+            dim.CopyFrom(sizes[axis])
+    return new
 
 
 def _tensor_type(dtype: DType, shape: Shape | None) -> pb.TypeProto:

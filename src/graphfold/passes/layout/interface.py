@@ -32,6 +32,7 @@ def change_interface(
         if _changes(value, name, perm):
             rw.site = value.producer
             relay_input(rw, value, perm)
+            context.model.relaid[spelt(name)] = perm
     names = [name or "" for name in graph.output_names]
     for name, perm in outputs.items():
         if spelt(name) not in names:
@@ -43,6 +44,7 @@ def change_interface(
                 raise OptionError(f"{name!r} is an input too, so it can't have another layout as an output")
             rw.site = value.producer
             rw.set_input(graph.sink, position, rw.transpose(value, perm))
+            context.model.relaid[spelt(name)] = perm
     rw.commit()
 
 
