@@ -87,7 +87,7 @@ def _complete(node: Op, x: Value, formula: Polynomial) -> Match | None:
 def _fuse(rw: Rewriter, node: Op, match: Match | None, family: type[Op], **params: Any) -> bool:
     if match is None or match.saved_nodes < 1 or not may_round(rw, node):
         return False
-    if not can_fuse(rw, node, family, match.saved_nodes):
+    if not can_fuse(rw, node, family, match.nodes, len(match.nodes) - match.saved_nodes):
         return False
     rw.site = match.result.producer
     scale = Affine(None if match.scale == 1 else np.array(match.scale))

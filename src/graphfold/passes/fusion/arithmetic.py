@@ -9,8 +9,7 @@ from graphfold.ops.families.fused import SquaredDifference
 from graphfold.ops.families.linear import Convolution, GlobalAveragePool
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.quantizing import Dequantize
-from graphfold.ops.families.reducing import Reduce, ReduceMean
-from graphfold.ops.families.reshaping import Reshaping
+from graphfold.ops.families.reducing import ReduceMean
 from graphfold.ops.op import Op
 from graphfold.passes.fusion.commuting import data_uses
 from graphfold.passes.fusion.rounding import decides_integer, may_round
@@ -107,20 +106,6 @@ def product_and_sum_as_gemm(node: Add, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Reshaping, reading=Reduce)
-def keep_reduced_axes(node: Reshaping, rw: Rewriter) -> Replacement:
-    """A reduction whose axes are dropped and then put back keeps them, and the other way round."""
-    inner = node.x.producer
-    if not isinstance(inner, Reduce) or len(node.x.uses) > 1 or inner.x.shape is None or not (axes := inner.reduced):
-        return None
-    sizes = [
-        1 if axis in axes else size for axis, size in enumerate(inner.x.shape) if not (inner.keep_dims and axis in axes)
-    ]
-    if node.output.shape != tuple(sizes) or inner.graph is not node.graph:
-        return None
-    return rw.clone(inner, keep_dims=type(inner.keep_dims)(not inner.keep_dims)).output
-
-
 @rule(ReduceMean, late=True)
 def mean_as_global_pool(node: ReduceMean, rw: Rewriter) -> Replacement:
     """The mean over an image that a convolution reads is a global pool, which runtimes keep in their own layout."""
@@ -143,6 +128,5 @@ RULES = [
     square_of_difference,
     add_negated,
     product_and_sum_as_gemm,
-    keep_reduced_axes,
     mean_as_global_pool,
 ]

@@ -40,7 +40,7 @@ def fuse_attention(node: Softmax, rw: Rewriter) -> Replacement:
     if (
         not _have_same_heads(queries, columns, values)
         or not may_round(rw, node)
-        or not can_fuse(rw, node, Attention, 2)
+        or not can_fuse(rw, node, Attention, [scores.producer, node, mixing], 1)
     ):
         return None
     rw.site = mixing

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
-from graphfold.ops.onnx.dialect import NEWEST_OPSET, OnnxDialect
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -22,30 +22,34 @@ class OpsetHint(NamedTuple):
 class _Missed(NamedTuple):
     family: type[Node]
     dtype: DType
-    nodes: int
+    nodes: Sequence[Node]
+    """Those of the pattern, of which other rules may still remove some."""
+    added: int
 
 
 _missed: WeakKeyDictionary[Context, dict[Node, _Missed]] = WeakKeyDictionary()
 
 
-def can_fuse(rw: Rewriter, site: Node, family: type[Node], saved_nodes: int) -> bool:
-    """Whether the model may have an op of this family in place of the pattern around `site`."""
+def can_fuse(rw: Rewriter, site: Node, family: type[Node], nodes: Sequence[Node], added: int) -> bool:
+    """Whether the model may have an op of this family in place of these nodes, with `added` new ones in all."""
     dtype = site.output.dtype
     if rw.supports(family, dtype):
         return True
     if dtype is not None:
-        _missed.setdefault(rw.context, {})[site] = _Missed(family, dtype, saved_nodes)
+        _missed.setdefault(rw.context, {})[site] = _Missed(family, dtype, nodes, added)
     return False
 
 
 def opset_hint(context: Context) -> OpsetHint | None:
     """The oldest opset that has every op that the finished run would have liked to build."""
-    if not isinstance(context.dialect, OnnxDialect):
+    if context.dialect.name != "onnx":
         return None
+    from graphfold.ops.onnx.dialect import NEWEST_OPSET, OnnxDialect  # A GraphDef run does not need it.
+
     savings: Counter[tuple[type[Node], DType]] = Counter()
     for site, missed in _missed.get(context, {}).items():
         if site.alive:
-            savings[missed.family, missed.dtype] += missed.nodes
+            savings[missed.family, missed.dtype] += max(sum(node.alive for node in missed.nodes) - missed.added, 0)
     best = OpsetHint(0, 0)
     for version in range(context.dialect.version + 1, NEWEST_OPSET + 1) if savings else ():
         dialect = OnnxDialect(version)
