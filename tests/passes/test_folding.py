@@ -79,3 +79,10 @@ def test_half_precision_constants_keep_their_rounding():
     text = "g () => (float[2] y) { h = Cast<to=10>(c) y = Cast<to=1>(h) }"
     result = check(parse(text, c=[0.1, 70000.0]))
     assert onnx.numpy_helper.to_array(result.graph.initializer[0]).tolist() == [np.float16(0.1), np.inf]
+
+
+def test_pieces_of_a_large_weight_are_cut_and_joined_as_they_are_written(monkeypatch):
+    monkeypatch.setattr("graphfold.ir.tensor.PIECE_BYTES", 4096)
+    text = """g (float[N,199] x) => (float[N,300] y) {
+        s = Slice(w, one, end) a, b = Split<axis=1>(s, sizes) c = Concat<axis=1>(b, a) y = MatMul(x, c) }"""
+    assert ops(check(parse(text, w=weights(200, 300), one=[1], end=[999], sizes=[100, 200]))) == "MatMul"

@@ -6,6 +6,7 @@ piece at a time, so memory does not grow with the weights.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol
@@ -94,6 +95,12 @@ class Tensor:
         tensor = deferred(self.dtype, shape, compute, [self])
         tensor.reads_columns |= tensor.depth > 0 and perm[0] != 0
         return tensor
+
+    def cropped(self, starts: Sequence[int], shape: Sequence[int]) -> Tensor:
+        def compute(box: Region) -> Array:
+            return self.region(tuple(slice(cut.start + at, cut.stop + at) for cut, at in zip(box, starts, strict=True)))
+
+        return deferred(self.dtype, shape, compute, [self])
 
     def broadcast_region(self, box: Region) -> Array:
         """The part of this tensor that broadcasts onto `box` of a larger one."""
@@ -217,6 +224,23 @@ def deferred(
     if tensor.nbytes <= SMALL_BYTES or tensor.depth > _MAX_DEPTH:
         return ArrayTensor(tensor.array(), dtype)
     return tensor
+
+
+def concatenated(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    """Of tensors that are not empty."""
+    ends = list(itertools.accumulate(tensor.shape[axis] for tensor in tensors))
+
+    def compute(box: Region) -> Array:
+        pieces = []
+        for tensor, start, end in zip(tensors, [0, *ends], ends, strict=False):
+            cut = slice(max(box[axis].start, start) - start, min(box[axis].stop, end) - start)
+            if cut.start < cut.stop:
+                pieces.append(tensor.region((*box[:axis], cut, *box[axis + 1 :])))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis)
+
+    # Each element comes from one part, so only the costliest counts.
+    costliest, shape = max(tensors, key=lambda part: (part.reads_columns, part.depth)), tensors[0].shape
+    return deferred(costliest.dtype, (*shape[:axis], ends[-1], *shape[axis + 1 :]), compute, [costliest])
 
 
 def sample(tensor: Tensor) -> Hashable:

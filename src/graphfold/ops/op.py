@@ -80,8 +80,8 @@ class Op(Node):
         """The outputs for these values of the data inputs."""
         return None
 
-    def defer(self, *data: Tensor) -> Tensor | None:
-        """The only output as a tensor that is computed when it is written, for large weights."""
+    def defer(self, *data: Tensor) -> Tensor | list[Tensor] | None:
+        """The outputs as tensors that are computed when they are written, for large weights."""
         return None
 
     def axis_map(self) -> AxisMap | None:

@@ -12,6 +12,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
+from graphfold.ir.tensor import Tensor, concatenated
 from graphfold.ops.axes import AxisMap, Order, moved, permute, same_axes, span, without
 from graphfold.ops.op import Op, PartialShape, TensorType, agreed, axis_in, entry_array, flattened, vector_length
 from graphfold.ops.params import Ints, IntsOperand, Param
@@ -77,6 +78,12 @@ class Concat(AlongAxis):
     def evaluate(self, *data: Array) -> Array | None:
         return None if self.axis is None else np.concatenate(data, self.axis)
 
+    def defer(self, *data: Tensor) -> Tensor | None:
+        axis = self.position
+        if axis is None or len({(part.dtype, part.shape[:axis], part.shape[axis + 1 :]) for part in data}) > 1:
+            return None
+        return concatenated(data, axis) if all(part.size for part in data) else None
+
 
 class Split(AlongAxis):
     moves_data = True
@@ -99,6 +106,14 @@ class Split(AlongAxis):
             return None
         ends = itertools.accumulate(shape[axis] for shape in shapes[:-1] if shape)
         return np.split(data[0], list(ends), axis)
+
+    def defer(self, *data: Tensor) -> list[Tensor] | None:
+        axis, shapes = self.position, [shape for part in self.outputs if (shape := part.static_shape) is not None]
+        if axis is None or len(shapes) < len(self.outputs):
+            return None
+        *starts, end = itertools.accumulate((shape[axis] for shape in shapes), initial=0)
+        corners = [[start * (own == axis) for own in range(len(shapes[0]))] for start in starts]
+        return list(map(data[0].cropped, corners, shapes)) if end == data[0].shape[axis] else None
 
 
 class Stack(Op):

@@ -9,6 +9,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.op import Op, PartialShape
 
 if TYPE_CHECKING:
@@ -100,3 +101,14 @@ class Slice(Op):
         if cuts is None or not all(cut is not None and cut.is_constant for cut in cuts.values()):
             return None
         return x[tuple((cuts.get(axis) or Cut()).as_slice() for axis in range(x.ndim))] if x.ndim else x
+
+    def defer(self, *data: Tensor) -> Tensor | None:
+        windows, shape = self.windows, self.output.static_shape
+        if windows is None or shape is None or 0 in shape:
+            return None
+        starts = [0] * len(shape)
+        for axis, taken in windows.items():
+            if taken is None or taken.step != 1 or not isinstance(taken.first, int):
+                return None
+            starts[axis] = taken.first
+        return data[0].cropped(starts, shape)

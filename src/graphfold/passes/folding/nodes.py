@@ -110,7 +110,7 @@ def by_kernel(node: Op) -> Sequence[Tensor | None] | None:
         return None
     try:
         if any(tensor.nbytes > SMALL_BYTES for tensor in data) and (later := node.defer(*data)) is not None:
-            return [later]
+            return later if isinstance(later, list) else [later]
         arrays = node.evaluate(*(tensor.array() for tensor in data))
     except (ValueError, IndexError, TypeError, OverflowError):
         return None  # The node can't run either, which is no error in a branch that is never taken.
