@@ -238,6 +238,8 @@ class GraphDefSketch(Sketch):
         return raw.Bitcast(input=x, type=y.dtype)
 
     def _spell_atrousconv(self, y, x, weights, padding):
+        if weights.shape[3] == 2:  # As many filters as channels: one for each.
+            return tf.nn.depthwise_conv2d(x, weights[..., :1], [1] * 4, padding, [2, 2])
         return tf.nn.atrous_conv2d(x, weights, 2, padding)
 
     def _spell_identityn(self, y, *operands):
@@ -252,7 +254,11 @@ class GraphDefSketch(Sketch):
 
     def _spell_array(self, y, x, reading, index):
         array = tf.TensorArray(x.dtype, tf.shape(x)[0], clear_after_read=False).unstack(x)
-        return array.read(index) if reading == "item" else array.stack() if reading == "stack" else array.size()
+        if reading == "size":
+            return (
+                array.size() if self.is_functional else raw.TensorArraySizeV3(handle=array.handle, flow_in=array.flow)
+            )
+        return array.read(index) if reading == "item" else array.stack()
 
     def _spell_list(self, y, x, reading, index):
         item = {"element_shape": tf.shape(x)[1:]}

@@ -19,6 +19,8 @@ from graphfold import passes
 BATCH = 250
 SAVED_PER_FAULT = 2
 DAMAGED_PER_GRAPH = 25
+ONLY_INFER = {"loop-shapes"}
+"""Rules that add facts and change no node, so that no firing is recorded."""
 
 
 def examine(recipe):
@@ -151,7 +153,10 @@ def main():
         print(f"{'':32}" + "".join(f"{format:>10}" for format in counts))
         for name in names:
             print(f"{name:32}" + "".join(f"{fired[name]:10,}" for fired, _ in results))
-    print("never fired:", ", ".join(n for n in names if not any(fired[n] for fired, _ in results)) or "none")
+    print(
+        "never fired:",
+        ", ".join(n for n in names if n not in ONLY_INFER and not any(fired[n] for fired, _ in results)) or "none",
+    )
     return any(faults for _, faults in results)
 
 

@@ -7,7 +7,8 @@ from fuzz.sketch import BOOL, F32, I32, I64, motif, need, replaced
 
 def projected(g, x, columns):
     need(x.shape[-1].fixed)
-    y = product_of(g, x, g.constant(g.array(F32, [x.shape[-1].fixed, columns])))
+    terms = x.shape[-1].fixed
+    y = product_of(g, x, g.constant(g.array(F32, [terms, columns]) / F32.type(terms**0.5)))
     return g.binary("Add", y, g.array(F32, [columns])) if g.chance(0.6) else y
 
 
@@ -41,7 +42,9 @@ def feed_forward(g):
 @motif()
 def sibling_layers(g):
     is_image, name, splits = g.chance(0.3), g.one_of("Relu", "Sigmoid", None), g.chance(0.5)
-    x, state = image(g) if is_image else matrix(g), g.dice.getstate()
+    terms = g.one_of(4, 256, 256)  # Only long sums are worth merging.
+    x = image(g) if is_image else g.source(F32, [*g.some_shape(g.one_of(1, 1, 2)), terms])
+    state = g.dice.getstate()
     for _ in range(g.one_of(2, 3, 4)):
         g.dice.setstate(state)  # The same attributes for each.
         y = convolved(g, x) if is_image else projected(g, x, 4)
