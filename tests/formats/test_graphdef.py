@@ -249,6 +249,9 @@ def test_the_freezing_recipes_work(tmp_path, monkeypatch):
         session.run(tf.global_variables_initializer())
         tf.train.Saver().save(session, "./model.ckpt")
         tf.saved_model.simple_save(session, "saved_model", {"x": x}, {"y": y})
+    Path("meta.pb").write_bytes(Path("model.ckpt.meta").read_bytes())
+    with pytest.raises(ModelError, match="MetaGraph, not a frozen graph"):
+        graphfold.optimize_file("meta.pb", "out.pb")
     page = (Path(__file__).parents[2] / "docs" / "graphdef.md").read_text()
     recipes = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     for source, recipe in zip(["saved_model", "model.ckpt.meta"], recipes, strict=True):

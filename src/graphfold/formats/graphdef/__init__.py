@@ -52,7 +52,13 @@ class GraphDefDocument(Document):
 def load(path: Path, request: Request) -> Document:
     if is_text(path):
         return GraphDefDocument(MemoryStore(_parse_text(path.read_text("utf-8-sig"))), request)
-    return GraphDefDocument(FileStore(path), request)
+    source = FileStore(path)
+    try:
+        return GraphDefDocument(source, request)
+    except ModelError as error:
+        if _is_meta_graph(source):
+            raise ModelError(not_frozen("checkpoint's MetaGraph")) from error
+        raise
 
 
 def from_message(message: Any, request: Request) -> Document:
@@ -69,6 +75,15 @@ def not_frozen(kind: str) -> str:
     else:
         how = "restore it and call tf.compat.v1.graph_util.convert_variables_to_constants"
     return f"it is a {kind}, not a frozen graph; to freeze it, {how} (docs/graphdef.md has the recipe)"
+
+
+def _is_meta_graph(source: Source) -> bool:
+    from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef
+
+    try:
+        return any(node.op for node in Payloads(PAYLOAD_FIELDS).parse(MetaGraphDef, source).graph_def.node)
+    except ModelError:
+        return False
 
 
 def _parse_text(text: str) -> bytes:
