@@ -305,6 +305,14 @@ def test_argmax_is_not_asked_to_keep_its_axis():
     assert ops(check(graph, feeds=[feed])) == "ArgMax ExpandDims"
 
 
+def test_softmax_is_built_along_the_last_axis():
+    def spelt_out(x):
+        exponentials = tf.exp(x - tf.reduce_max(x, 2, True))
+        return exponentials / tf.reduce_sum(exponentials, 2, True)
+
+    assert ops(check(on_inputs(spelt_out, [X])[0])) == "Softmax"
+
+
 WITH_FORMAT = {
     "Conv2D": lambda x, axes, **given: raw.Conv2D(
         input=x,

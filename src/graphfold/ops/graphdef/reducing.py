@@ -91,8 +91,13 @@ class ArgReduce(Op):
         return np.asarray(positions, self.infer_dtype().numpy)
 
 
+class _LastAxis(Fixed[int]):
+    def write(self, build: Builder, node: Node, setting: int) -> None:
+        assert setting == -1 or setting + 1 == node.inputs[0].rank
+
+
 class AlongLastAxis(AlongAxis):
-    axis = Fixed(-1)
+    axis = _LastAxis(-1)
 
     def axis_map(self) -> AxisMap | None:
         axis_map = super().axis_map()
