@@ -52,7 +52,6 @@ _SINCE = {
     "Gelu": 20,
     "GroupNormalization": 21,
     **dict.fromkeys(["Attention", "RMSNormalization", "RotaryEmbedding"], 23),
-    "Swish": 24,
     "BitCast": 26,
 }
 """The first opset of each op that a rule may build, if that is after the oldest."""

@@ -5,7 +5,6 @@ What then follows every part alike moves in front of the Split. Each element is 
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import ABSENT, Node, Value
-from graphfold.ir.tensor import Region, Tensor, deferred
+from graphfold.ir.tensor import Tensor, concatenated
 from graphfold.ops.families.linear import Conv
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.reshaping import Reshaping, Transpose
@@ -100,7 +99,7 @@ def merge_sibling_layers(node: Op, rw: Rewriter) -> Replacement:
     growth = sum(member.weights.nbytes for member in group) - freed_bytes(old, *(member.node for member in group))
     if (dtype.is_float and not may_round(rw, node)) or not rw.may_grow(node, growth):
         return None
-    inputs = [node.x, rw.constant(_joined([member.weights for member in group], first.axis)), *node.inputs[2:]]
+    inputs = [node.x, rw.constant(concatenated([member.weights for member in group], first.axis)), *node.inputs[2:]]
     if given := [member.vector.array for member in group if member.vector is not None]:
         zero = np.zeros((), np.asarray(given[0]).dtype)
         vectors = [np.broadcast_to(zero if m.vector is None else np.asarray(m.vector.array), m.channels) for m in group]
@@ -133,21 +132,6 @@ def _with_biases(group: list[_Sibling]) -> tuple[list[Value], list[Array]]:
     plain = [member.node.output for member in group]
     count = sum(result is not own for result, own in zip(results, plain, strict=True))
     return (results, biases) if count > 1 and not isinstance(group[0].node, Gemm) else (plain, [])
-
-
-def _joined(tensors: Sequence[Tensor], axis: int) -> Tensor:
-    ends = list(itertools.accumulate(tensor.shape[axis] for tensor in tensors))
-
-    def compute(box: Region) -> Array:
-        pieces = []
-        for tensor, start, end in zip(tensors, [0, *ends], ends, strict=False):
-            cut = slice(max(box[axis].start, start) - start, min(box[axis].stop, end) - start)
-            if cut.start < cut.stop:
-                pieces.append(tensor.region((*box[:axis], cut, *box[axis + 1 :])))
-        return np.concatenate(pieces, axis)
-
-    shape = tensors[0].shape
-    return deferred(tensors[0].dtype, (*shape[:axis], ends[-1], *shape[axis + 1 :]), compute, tensors)
 
 
 RULES = [merge_sibling_layers]
