@@ -58,6 +58,8 @@ class Spatial(Op):
 class Windowed(Spatial):
     """A convolution or a pool."""
 
+    follows_types = True
+
     @property
     def sliding(self) -> Sequence[Sliding] | None:
         """One for each spatial axis."""

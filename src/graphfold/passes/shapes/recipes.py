@@ -100,8 +100,9 @@ class Cookbook:
 
     def add_source(self, tensor: Value) -> None:
         shape = tensor.shape or ()
-        self._by_shape.setdefault(shape, []).append(tensor)
-        for size in dict.fromkeys(shape):
+        alike = self._by_shape.setdefault(shape, [])
+        alike.append(tensor)
+        for size in dict.fromkeys(shape) if len(alike) <= _SOURCES_TRIED else ():
             if isinstance(size, Expr):
                 if size not in self.sources:
                     self._offsets.setdefault(size - size.terms.get((), 0), []).append(size)
