@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ class AxisMap(NamedTuple):
     """Which orders the op can be written in, if not all."""
 
 
+@cache
 def span(rank: int) -> Labels:
     return tuple(range(rank))
 

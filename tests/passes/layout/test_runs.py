@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphfold.passes.layout.shuffle import Shuffle
-from support.onnx import assert_stays, check, counts, ops, parse
+from support.onnx import assert_stays, check, counts, ops, parse, weights
 
 
 def run(source, *steps, opset=18):
@@ -89,3 +89,34 @@ def test_shuffles_compose_as_numpy_does(first, second):
         expected = elements.reshape(first[0]).transpose(first[1]).reshape(second[0]).transpose(second[1])
         found = elements.reshape(both.factors).transpose(both.perm) if both.moves else elements
         assert found.ravel().tolist() == expected.ravel().tolist()
+
+
+def around_a_layer(source, before, after, **constants):
+    steps = f"{before}  m = MatMul (r, w)  n = Add (k, m)  {after}"
+    return parse(f"g (float[{source}] x) => (float[?,?,?,?] y) {{ {steps} }}", **constants)
+
+
+WINDOWS = "a = Reshape (x, s)  b = Transpose <perm=[0,1,3,2,4,5]> (a)  r = Reshape (b, rows)"
+HEADS = "h = Reshape (n, heads)  y = Transpose <perm=[0,2,1,3]> (h)"
+SPLIT = {"s": [0, 2, 3, 2, 3, 4], "heads": [0, 9, 2, 3], "k": weights(6)}
+
+
+def test_a_window_partition_joins_the_split_into_heads():
+    model = around_a_layer("N,6,6,4", WINDOWS, HEADS, **SPLIT, rows=[-1, 9, 4], w=weights(4, 6))
+    assert ops(check(model)) == "Add MatMul Reshape Reshape Transpose"
+
+
+def test_merging_heads_joins_the_reverse_of_a_window_partition():
+    before = "t = Transpose <perm=[0,2,1,3]> (x)  r = Reshape (t, rows)"
+    after = "a = Reshape (n, s)  b = Transpose <perm=[0,1,3,2,4,5]> (a)  y = Reshape (b, image)"
+    shapes = {"rows": [0, 9, 4], "s": [-1, 2, 2, 3, 3, 6], "image": [-1, 6, 6, 6]}
+    assert (
+        counts(check(around_a_layer("8,2,9,2", before, after, **shapes, w=weights(4, 6), k=weights(6))))["Transpose"]
+        == 1
+    )
+
+
+def test_transposes_that_both_take_rows_apart_stay():
+    before = "t = Transpose <perm=[0,2,1,3]> (x)  r = Reshape (t, rows)"
+    model = around_a_layer("N,2,9,2", before, HEADS, **SPLIT, rows=[0, 9, 4], w=weights(4, 6))
+    assert counts(check(model))["Transpose"] == 2

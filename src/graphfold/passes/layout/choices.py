@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 from graphfold.ir.graph import Node, Value
@@ -90,10 +91,9 @@ class Mover:
         return Port(value, span(value.rank or 0) if labels is None else labels)
 
 
+@lru_cache(maxsize=1024)
 def arrange(labels: Labels, order: Order) -> Layout:
     """The layout of a tensor with these labels, which ascend."""
-    if len(labels) == len(order):
-        return order
     return tuple([labels.index(label) for label in order if label in labels])
 
 

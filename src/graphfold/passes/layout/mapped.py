@@ -26,7 +26,7 @@ class Mapped(Mover):
         read = [
             self.reads(position, labels)
             for position, (value, labels) in enumerate(zip(node.inputs, axis_map.inputs, strict=False))
-            if labels and not (axis_map.broadcasts and value.size == 1)
+            if labels and not (axis_map.broadcasts and _is_single(value))
         ]
         outputs = zip(node.outputs, axis_map.outputs, strict=False)
         written = [self.writes(value.index, labels) for value, labels in outputs if labels]
@@ -72,6 +72,10 @@ def aligned(rw: Rewriter, x: Value, labels: Labels, order: Order) -> Value:
     return rw.unsqueeze(x, gaps)
 
 
+def _is_single(value: Value) -> bool:
+    return value.shape is not None and value.shape.count(1) == len(value.shape)
+
+
 def _gaps(labels: Labels, order: Order) -> list[int]:
     first = next(place for place, label in enumerate(order) if label in labels)
     return [place for place, label in enumerate(order[first:]) if label not in labels]
@@ -80,4 +84,4 @@ def _gaps(labels: Labels, order: Order) -> list[int]:
 def _is_scaled_constant(value: Value) -> bool:
     """Dequantized with one scale, so that it can be reshaped before that and its group stays whole."""
     node = value.producer
-    return isinstance(node, Dequantize) and node.x.is_small_constant and all(v.size == 1 for v in node.inputs[1:])
+    return isinstance(node, Dequantize) and node.x.is_small_constant and all(map(_is_single, node.inputs[1:]))

@@ -6,6 +6,7 @@ It is explored from the Transposes outward, so what is far from them costs no ti
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from graphfold.ir.graph import Graph, Input, Model, Node, Sink, Value
@@ -28,6 +29,10 @@ from graphfold.passes.layout.sizes import Sizes
 
 NOMINAL_TRIPS = 8
 
+# A model has few different perms, and the solver meets them over and over.
+_composed = lru_cache(maxsize=1024)(permute)
+_inverse = lru_cache(maxsize=1024)(inverse)
+
 
 class End:
     """Where a choice meets a net."""
@@ -45,12 +50,12 @@ class End:
         self._states: dict[Layout, Any] = {}
 
     def layout_in(self, state: object) -> Layout:
-        return permute(self.perm, self.choice.layout(state, self.port))
+        return _composed(self.perm, self.choice.layout(state, self.port))
 
     def state_for(self, layout: Layout) -> Any:
         """A state of the choice that gives this end the layout, or at least its order of elements. Or None."""
         if layout not in self._states:
-            choice, wanted = self.choice, permute(inverse(self.perm), layout)
+            choice, wanted = self.choice, _composed(_inverse(self.perm), layout)
             state = choice.propose(self.port, wanted)
             if state is None and self.net.long is not None:
                 shape = choice.ports[self.port].value.shape or ()
@@ -82,6 +87,12 @@ class Net:
         """What a layout needs: a node, and a pass over the elements, which it shares with those in the same order."""
         return (layout,) if self.long is None else (layout, tuple([axis for axis in layout if axis in self.long]))
 
+    def changes(self, old: Layout, new: Layout) -> list[tuple[Layout, Layout]]:
+        """Each copy that an end leaves for another, when it goes from one layout to the other."""
+        if self.long is None:
+            return [] if old == new else [(old, new)]
+        return [pair for pair in zip(self.copies(old), self.copies(new), strict=True) if pair[0] != pair[1]]
+
     def price(self, copy: Layout) -> int:
         if self.long is None:
             return self.weight + NODE
@@ -89,7 +100,7 @@ class Net:
 
     def price_between(self, old: Layout, new: Layout) -> int:
         """What a copy in the new layout costs beside one in the old."""
-        return sum(self.price(b) for a, b in zip(self.copies(old), self.copies(new), strict=True) if a != b)
+        return sum(self.price(copy) for _, copy in self.changes(old, new))
 
     def count(self, layout: Layout, change: int) -> None:
         self.size += change

@@ -18,12 +18,24 @@ from graphfold.passes.layout.solver import solve
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
 
+_MAX_SOLUTIONS = 32
+"""Sizes are nominal, so another rule's gain can look like a loss here. The two must not take turns forever."""
+
+
+class _Solutions:
+    count = 0
+
 
 @graph_rule
 def solve_layout(rw: Rewriter) -> None:
     """Transpose(op(Transpose(x))) = op'(x), for whichever ops leave the fewest bytes to transpose."""
+    solutions = rw.state(_Solutions)
+    if solutions.count == _MAX_SOLUTIONS:
+        return
     problem = Problem(rw.context.model, rw)
-    for move in list(solve(problem, problem.transposed_nets(rw.nodes()))):
+    moves = list(solve(problem, problem.transposed_nets(rw.nodes())))
+    solutions.count += bool(moves)
+    for move in moves:
         rebuild(rw, (choice.mover for choice in move))
         rw.commit()
 

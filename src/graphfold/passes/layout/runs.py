@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from graphfold.ir.dims import Shape
@@ -29,7 +29,11 @@ _MAX_RANK = 8
 """TensorFlow transposes no more axes than this."""
 
 
-class _Run(NamedTuple):
+Spelling = tuple[Shape, Order]
+"""The shape that a Transpose reads, and its perm."""
+
+
+class Run(NamedTuple):
     x: Value
     source: Shape
     shuffle: Shuffle
@@ -39,6 +43,8 @@ class _Run(NamedTuple):
     """How many Reshapes and Transposes go with the run."""
     passes: int
     """How many of those move elements."""
+    is_owned: bool = True
+    """Nothing else reads a value inside it."""
 
 
 @rule(*_MOVES, reading=(*_MOVES, Elementwise))
@@ -50,30 +56,47 @@ def shortest_run(node: Op, rw: Rewriter) -> Replacement:
     if isinstance(reader, _MOVES) and reader.x is node.output and _shorter(reader, rw):
         rw.revisit(reader, infer=False)  # Shortening a part of a run can miss the best spelling of the whole.
         return None
-    run, shape, perm = plan
-    middle, result = permute(shape, perm), node.output.shape or ()
-    y = rw.transpose(reshaped(rw, run.x, run.source, shape), perm)
-    return _finished(
-        rw, run, reshaped(rw, y, middle, result) if can_reshape(rw, middle, result) else rw.with_data(node, y)
-    )
+    run, (shape, perm) = plan
+    result = node.output.shape or ()
+    if can_reshape(rw, permute(shape, perm), result):
+        return replay(rw, run.pointwise, write(rw, run.x, run.source, (shape, perm), result))
+    return replay(rw, run.pointwise, rw.with_data(node, rw.transpose(reshaped(rw, run.x, run.source, shape), perm)))
 
 
-def _shorter(last: Op, rw: Rewriter) -> tuple[_Run, Shape, Order] | None:
-    """A run that ends here, with the shape and the perm of the Transpose in its shorter form."""
+def _shorter(last: Op, rw: Rewriter) -> tuple[Run, Spelling] | None:
     if (result := last.output.shape) is None:
         return None
-    for run in _runs(last, rw):
-        passes = int(run.shuffle.moves)
-        if passes > run.passes or passes == run.passes == run.nodes:
-            continue
-        for shape, perm in _spellings(run.shuffle, run.source, result):
-            middle = permute(shape, perm)
-            nodes = (run.source != shape) + passes + (middle != result)
-            if nodes > run.nodes or nodes + passes == run.nodes + run.passes or not can_reshape(rw, run.source, shape):
-                continue
-            if can_reshape(rw, middle, result) or keeps_target(last, middle, span(len(result))):
-                return run, shape, perm
+    for run in ending_at(last, rw):
+        saved_passes = run.passes - run.shuffle.moves
+        most = run.nodes if saved_passes else run.nodes - 1
+        if saved_passes >= 0 and (found := spelling(rw, run.shuffle, run.source, result, most, last)):
+            return run, found
     return None
+
+
+def spelling(
+    rw: Rewriter, shuffle: Shuffle, source: Shape, result: Shape, most: int, last: Op | None = None
+) -> Spelling | None:
+    """A way to write the shuffle in at most so many nodes. `last` is a Reshape whose target may serve again."""
+    for shape, perm in _spellings(shuffle, source, result) if most >= shuffle.moves else ():
+        middle = permute(shape, perm)
+        if (source != shape) + shuffle.moves + (middle != result) > most or not can_reshape(rw, source, shape):
+            continue
+        if can_reshape(rw, middle, result) or (last is not None and keeps_target(last, middle, span(len(result)))):
+            return shape, perm
+    return None
+
+
+def write(rw: Rewriter, x: Value, source: Shape, spelt: Spelling, result: Shape) -> Value:
+    shape, perm = spelt
+    return reshaped(rw, rw.transpose(reshaped(rw, x, source, shape), perm), permute(shape, perm), result)
+
+
+def replay(rw: Rewriter, ops: Iterable[tuple[Op, Value]], y: Value) -> Value:
+    """Apply these ops to `y` in turn, in place of the input that each comes with."""
+    for node, x in ops:
+        y = rw.clone(node, [y if value is x else value for value in node.inputs]).output
+    return y
 
 
 @rule(Reshaping, Transpose, reading=(*_MOVES, Elementwise), late=True)
@@ -82,21 +105,21 @@ def block_shuffle(node: Op, rw: Rewriter) -> Replacement:
     result = node.output.shape
     if result is None or len(result) != 4:
         return None
-    for run in _runs(node, rw):
+    for run in ending_at(node, rw):
         if len(run.source) == 4 and run.passes and run.nodes > 1 and (y := _as_block_shuffle(rw, run, result)):
-            return _finished(rw, run, y)
+            return replay(rw, run.pointwise, y)
     return None
 
 
-def _runs(last: Op, rw: Rewriter) -> list[_Run]:
-    """The runs that end at this node and have a Transpose, longest first."""
+def ending_at(last: Op, rw: Rewriter, least: int = 2) -> list[Run]:
+    """The runs of at least so many nodes that end at this one and have a Transpose, longest first."""
     members = list(itertools.islice(_members(last), _MAX_LENGTH))
     while members and isinstance(members[-1][0], Elementwise):
         members.pop()
-    if len(members) < 2 or all(isinstance(node, Reshaping | Elementwise) for node, _ in members):
+    if len(members) < least or all(isinstance(node, Reshaping | Elementwise) for node, _ in members):
         return []
-    runs: list[_Run] = []
-    run, is_owned, has_transpose = _Run(last.x, (), Shuffle(), (), 0, 0), True, False
+    runs: list[Run] = []
+    run, is_owned, has_transpose = Run(last.x, (), Shuffle(), (), 0, 0), True, False
     for node, x in members:
         is_owned &= node is last or len(node.output.uses) == 1
         if isinstance(node, Elementwise):
@@ -107,9 +130,10 @@ def _runs(last: Op, rw: Rewriter) -> list[_Run]:
         step = _shuffle_of(node)
         if step is None or x.shape is None or (shuffle := step.then(run.shuffle)) is None:
             break
-        run = _Run(x, x.shape, shuffle, run.pointwise, run.nodes + is_owned, run.passes + (is_owned and step.moves))
+        nodes, passes = run.nodes + is_owned, run.passes + (is_owned and step.moves)
+        run = Run(x, x.shape, shuffle, run.pointwise, nodes, passes, is_owned)
         has_transpose |= not isinstance(node, Reshaping)
-        runs += [run] if has_transpose and node is not last else []
+        runs += [run] if has_transpose and (node is not last or least == 1) else []
     return runs[::-1] if rw.supports(Reshape, last.x.dtype) and rw.supports(Transpose, last.x.dtype) else []
 
 
@@ -139,7 +163,7 @@ def _shuffle_of(node: Op) -> Shuffle | None:
     return Shuffle()
 
 
-def _spellings(shuffle: Shuffle, source: Shape, result: Shape) -> Iterator[tuple[Shape, Order]]:
+def _spellings(shuffle: Shuffle, source: Shape, result: Shape) -> Iterator[Spelling]:
     """Shapes to transpose and their perms, first those that spare a Reshape."""
     if not shuffle.moves:
         yield source, span(len(source))
@@ -177,7 +201,7 @@ def _block_shuffle(
     return shuffle if spreads or shuffle is None else shuffle.inverted()
 
 
-def _as_block_shuffle(rw: Rewriter, run: _Run, result: Shape) -> Value | None:
+def _as_block_shuffle(rw: Rewriter, run: Run, result: Shape) -> Value | None:
     for channels_last, blocks_first in itertools.product((False, True), (True, False)):
         image = (0, 3, 1, 2) if channels_last else (0, 1, 2, 3)
         (batch, before, *sizes), (same_batch, after, *new_sizes) = permute(run.source, image), permute(result, image)
@@ -193,9 +217,3 @@ def _as_block_shuffle(rw: Rewriter, run: _Run, result: Shape) -> Value | None:
         if _block_shuffle(family, run.source, result, block, channels_last, blocks_first) == run.shuffle:
             return kind.build(rw, run.x, block, channels_last=channels_last, blocks_first=blocks_first)
     return None
-
-
-def _finished(rw: Rewriter, run: _Run, y: Value) -> Value:
-    for node, x in run.pointwise:
-        y = rw.clone(node, [y if value is x else value for value in node.inputs]).output
-    return y

@@ -44,6 +44,7 @@ class Shuffle(NamedTuple):
     def inverted(self) -> Shuffle:
         return Shuffle(self.result, inverse(self.perm))
 
+    @lru_cache(maxsize=256)  # noqa: B019 (a Shuffle is a plain tuple)
     def then(self, other: Shuffle) -> Shuffle | None:
         """None if the two cut the elements at places that no one shape has."""
         if not self.moves or not other.moves:

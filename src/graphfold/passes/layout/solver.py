@@ -112,10 +112,9 @@ def _terms(problem: Problem, move: Move) -> Terms:
     for choice, state in move.items():
         for end in problem.ends(choice):
             net = end.net
-            for old, new in zip(net.copies(end.layout), net.copies(end.layout_in(state)), strict=True):
-                if old != new:
-                    leaving[net, old].append(choice)
-                    joining[net, new].append(choice)
+            for old, new in net.changes(end.layout, end.layout_in(state)):
+                leaving[net, old].append(choice)
+                joining[net, new].append(choice)
 
     # A copy is saved if all its users leave it, and paid for if anyone joins it and nobody is sure to stay.
     saved = {key: left for key, left in leaving.items() if len(left) == key[0].users[key[1]]}
