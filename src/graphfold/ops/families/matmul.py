@@ -33,6 +33,7 @@ class MatMul(Op):
     """NumPy's matmul, of operands whose last two axes may be swapped first."""
 
     data_slots = slice(0, 2)
+    follows_types = True
     transpose_a: Param[Any] = Fixed(False)
     transpose_b: Param[Any] = Fixed(False)
 

@@ -99,6 +99,8 @@ class Resize(resizing.Resize):
             return None
         if not self.interpolates:
             return same_axes(rank, worked=worked)
+        if self.x.dtype is not dtypes.FLOAT32:  # On integers, the kernels for the two layouts round differently.
+            return None
 
         def has_kernel(order: Order) -> bool:
             """Runtimes interpolate the last axes of an image, and linearly also with its channels last."""

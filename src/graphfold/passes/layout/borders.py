@@ -71,7 +71,6 @@ def relay_input(rw: Rewriter, old: Value, perm: Sequence[int]) -> None:
     assert isinstance(node, Input)
     copy = Input(node.op_type, [], 1, node.attrs)
     copy.source, copy.name, copy.edited, new = node.source, node.name, True, copy.output
-    copy.default = node.default and node.default.transposed(perm)
     new.name, new.dtype, new.shape = old.name, old.dtype, old.shape and permute(old.shape, perm)
     node.name = old.name = None
     rw.insert(copy)

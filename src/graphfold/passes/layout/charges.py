@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from graphfold.ir.graph import Node, Value
@@ -66,7 +65,7 @@ class Charges:
 
     def for_order(self, node: Node, axis_map: AxisMap, order: Order) -> int:
         """Never negative: a faster op does not pay for more Transposes."""
-        rate = _rate_of(type(node))
+        rate = next((rate for families, rate in _RATES if isinstance(node, families)), None)
         if rate is None or _is_exempt(node):
             return 0
         before, after = (self._time(node, axis_map, rate, each) for each in (span(axis_map.rank), order))
@@ -112,11 +111,6 @@ class Charges:
                 has = {label for label, size in zip(labels, self.sizes.shape(value), strict=True) if size > 1}
                 length = next((n for n in range(length) if (inward[n] in has) != (inward[0] in has)), length)
         return math.prod([size_of[label] for label in inward[:length]])
-
-
-@cache
-def _rate_of(kind: type[Node]) -> Rate | None:
-    return next((rate for families, rate in _RATES if issubclass(kind, families)), None)
 
 
 def _is_exempt(node: Node) -> bool:

@@ -37,7 +37,7 @@ class Choice:
         self.ports = [port for port in ports if len(port.labels) > 1 and port.value.shape is not None]
         self.accepts = accepts
         self.start: Any = span(rank)
-        self.state = self.start
+        self.state: Any = self.start
 
     @property
     def has_moved(self) -> bool:

@@ -104,5 +104,9 @@ class _Splitting(_AtDenseLayer):
     def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
         dense = self.dense
         x, weights, *bias = dense.inputs
-        operands = [x, self.reordered(weights, not dense.transpose_b), *(self.reordered(value, 0) for value in bias)]
+        operands = [
+            x,
+            self.reordered(weights, not dense.transpose_b),
+            *(self.reordered(value, 0) for value in bias if value.tensor),
+        ]
         return [reshaped(rw, rw.clone(dense, operands).output, *self.shapes(self.choices[0].state))]

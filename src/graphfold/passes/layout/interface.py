@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from graphfold.errors import OptionError, unknown_name
-from graphfold.ir.graph import Value
+from graphfold.ir.graph import Input, Value
 from graphfold.ops.axes import is_identity
 from graphfold.passes.layout.borders import relay_input
 from graphfold.rewrite.context import Context
@@ -30,6 +30,8 @@ def change_interface(
         if (value := known.get(spelt(name))) is None:
             raise unknown_name("input", name, known)
         if _changes(value, name, perm):
+            if isinstance(value.producer, Input) and (value.producer.default is not None or value.producer.inputs):
+                raise OptionError(f"input {name!r} has a default value, so it can't have another layout")
             rw.site = value.producer
             relay_input(rw, value, perm)
             context.model.relaid[spelt(name)] = perm

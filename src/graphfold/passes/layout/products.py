@@ -122,6 +122,7 @@ class Dense(Mover):
         self.slot = slot
         """Which input is the data. The other is the matrix."""
         self.shape = node.inputs[slot].shape or ()
+        self.bias = node.operand(2)
         self.rank = rank = len(self.shape)
         self.axis = 1 if isinstance(node, Conv) else rank - 1 - slot
         self.can_convolve = rank <= 5 and build.supports(Conv, node.x.dtype)
@@ -142,7 +143,7 @@ class Dense(Mover):
 
     def charge(self, choice: Choice, state: Order, charges: Charges) -> int:
         form, sizes = self._form(state), permute(charges.sizes.shape(self.node.output), state)
-        splits_off_bias = form != "same" and len(self.node.inputs) > 2
+        splits_off_bias = form != "same" and self.bias is not None
         total = NODE + charges.sizes.nbytes(self.node.output) if splits_off_bias else 0
         place, weights = state.index(self.axis), self.node.inputs[1 - self.slot]
         if form != "right" and place < self.rank - 1 and math.prod(sizes[place + 1 :]) < _SHORT_ROW:
@@ -160,7 +161,7 @@ class Dense(Mover):
             weights = weights.transposed((1, 0, *range(2, 2 + len(ones))))
         operands = (rw.constant(weights), x) if form == "left" else (x, rw.constant(weights))
         y = rw.make(Conv if ones else MatMul, *operands)
-        return [rw.make(Add, y, aligned(rw, inputs[2], (self.axis,), order)) if len(inputs) > 2 else y]
+        return [rw.make(Add, y, aligned(rw, inputs[2], (self.axis,), order)) if self.bias is not None else y]
 
 
 class Contracting(Mover):

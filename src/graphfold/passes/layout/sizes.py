@@ -37,7 +37,9 @@ class Sizes:
     def shape(self, value: Value) -> tuple[int, ...]:
         shape = value.shape or ()
         if shape not in self._shapes:
-            self._shapes[shape] = tuple([size and max(self._evaluate(size), 1) for size in shape])
+            self._shapes[shape] = tuple(
+                [size if isinstance(size, int) else max(self._evaluate(size), 1) for size in shape]
+            )
         return self._shapes[shape]
 
     def nbytes(self, value: Value) -> int:
