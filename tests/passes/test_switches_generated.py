@@ -9,7 +9,7 @@ from tensorflow.python.grappler import tf_optimizer
 
 from support.graphdef import FLAG, build, check, floats, ints, outputs_of, raw, tf, weights
 
-COUNT = int(os.environ.get("GRAPHFOLD_PROGRAMS", "5"))
+COUNT = int(os.environ.get("GRAPHFOLD_PROGRAMS", "3"))
 
 
 class Program:
@@ -131,6 +131,6 @@ def generate(seed, form):
 
 
 @pytest.mark.parametrize("form", ["switches", "functions", "lowered"])
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", [*range(COUNT), 212, 218, 262])
 def test_random_program(seed, form):
     check(generate(seed, form), feeds=[{"n": np.int32(0)}, {"n": np.int32(2)}])

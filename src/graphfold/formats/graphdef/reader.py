@@ -103,7 +103,7 @@ class Reader:
         variables.isolate_reads(graph)
         # TensorFlow may run a stateful node of a function even if nothing waits for it.
         needed = order.needed([graph.sink])
-        loose = [node for node in graph.nodes if node not in needed and has_effect(node)]
+        loose = [node for node in graph.nodes if node not in needed and _may_run_for_effect(node)]
         graph.sink.set_controls([*graph.sink.controls, *loose])
 
     def _nodes(self, graph: Graph, protos: Iterable[Proto], arguments: Scope) -> Scope:
@@ -176,6 +176,12 @@ def _note_companions(model: Model, proto: Proto) -> None:
         companions.get(entry.function_name, []).append(entry.gradient_func)
     for name, graph in model.functions.items():
         graph.sink.attrs = {**graph.sink.attrs, "companions": Undecoded(b"", companions[name])}
+
+
+def _may_run_for_effect(node: Node) -> bool:
+    """It has an effect itself, or it asks for one output of a call that has."""
+    callers = [value.producer for value in node.inputs if functional.runs_functions(value.producer)]
+    return has_effect(node) or (node.op_type == "Identity" and any(map(has_effect, callers)))
 
 
 def _output_count(name: str, op_type: str, attrs: dict[str, Any]) -> int:

@@ -129,7 +129,7 @@ def needless_switch(node: Switch, rw: Rewriter) -> Replacement:
         gate = conditions.of(value) & ~conditions.of(node.x)
         for reader in [reader for reader in value.uses if takes_controls(reader) and len(reader.inputs) > 1]:
             others = (other for other in reader.inputs if other is not value and _outlasts(other, value))
-            if not gate & ~conditions.of_all(others):
+            if not gate & ~conditions.implied(reader, others):
                 flow_gates(rw).rewire(reader, value, node.x)
     return None
 

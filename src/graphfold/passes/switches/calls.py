@@ -13,7 +13,7 @@ from graphfold.ops.copying import Instance
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef import library
 from graphfold.ops.graphdef.flow import NoOp
-from graphfold.ops.graphdef.functional import Functional, If, PartitionedCall, While
+from graphfold.ops.graphdef.functional import Functional, If, PartitionedCall, While, runs_functions
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.conditions import Edge, edges_of
 from graphfold.passes.switches.gates import flow_gates
@@ -107,7 +107,7 @@ def _expand(node: Functional, functions: Sequence[Graph], state: Sequence[Value]
         state = [anchors.copy(value, start) for value in state] if needs_copies else state
         instance = Instance(node, function, state, f"{node.label}/")
         for copy in instance.nodes():
-            if start and not copy.inputs:
+            if start and (not copy.inputs or runs_functions(copy)):
                 copy.set_controls([*copy.controls, *start])
             rw.insert(copy)
         ends: list[Edge] = [*instance.outputs, *instance.effects, *start]

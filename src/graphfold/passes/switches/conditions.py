@@ -102,6 +102,10 @@ class Conditions:
             return facts.own
         return facts.own & ~facts.hidden | facts.sides[edge.index] & ~facts.tokens
 
+    def implied(self, node: Node, edges: Iterable[Edge]) -> Tokens:
+        """What these edges of the node give to all of it. A call's inputs each reach only a part of its function."""
+        return self.of_all((edge for edge in edges if isinstance(edge, Node)) if runs_functions(node) else edges)
+
     def before(self, node: Node) -> Tokens:
         """What holds when a node other than a Merge starts."""
         return self.of_all(edges_of(node))
@@ -152,6 +156,10 @@ class Conditions:
         stands_alone = is_effect(node)
         if isinstance(node, Input | ControlTrigger):  # It may be live although what it waits for is not.
             tokens, stands_alone = 0, bool(tokens)
+        elif runs_functions(node):
+            # TensorFlow may inline it. A result then waits for the call's controls, but not for every input.
+            certain = self.of_all(node.controls) | tokens & (self.branches | self.doubtful)
+            tokens, stands_alone = certain, stands_alone or certain != tokens
         elif isinstance(node, Enter):
             frame = self._frames.get(node.frame_name) or self._frames.setdefault(node.frame_name, Frame(frame, node))
             stands_alone |= not node.is_constant
@@ -162,7 +170,7 @@ class Conditions:
             tokens, frame = tokens & ~frame.tokens, frame.parent or frame
         facts = self._with_own(node, tokens, frame) if stands_alone else Facts(tokens, frame)
         if facts.own and runs_functions(node):
-            # TensorFlow may inline it, and then runs only the effects that the edges in use lead back to.
+            # Inlined, it runs only the effects that the edges in use lead back to.
             sides = tuple(self._token(value, frame, is_branch=False) for value in node.outputs)
             return facts._replace(sides=sides, hidden=facts.own)
         return facts._replace(sides=self._sides(node)) if isinstance(node, Switch) else facts

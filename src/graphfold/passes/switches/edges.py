@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphfold.ir.graph import Constant, Input, Node, Sink, Value
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef.flow import ControlTrigger, IdentityN, Merge, Switch
+from graphfold.ops.graphdef.functional import runs_functions
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.anchors import is_pivot
 from graphfold.passes.switches.gates import flow_gates, takes_controls
@@ -24,7 +25,8 @@ def control_edges(node: Node, rw: Rewriter) -> Replacement:
     elif isinstance(node, Input):
         needed = needed if node.inputs else 0
     else:
-        needed &= ~conditions.of_all(value for value in node.inputs if not isinstance(value.producer, Constant))
+        computed = (value for value in node.inputs if not isinstance(value.producer, Constant))
+        needed &= ~conditions.implied(node, computed)
     controls = gates.anchors.find(node.controls, needed)
     if not controls and not node.inputs and not isinstance(node, Input):
         controls = gates.anchors.of_frame(conditions.frame(node))
@@ -36,7 +38,7 @@ def control_edges(node: Node, rw: Rewriter) -> Replacement:
 @rule(Node)
 def gate_by_data(node: Node, rw: Rewriter) -> Replacement:
     """A node that reads x and waits for one side of Switch(x, p) reads that side."""
-    if node.controls and takes_controls(node):
+    if node.controls and takes_controls(node) and not runs_functions(node):
         for side in [control.inputs[0] for control in node.controls if is_pivot(control)]:
             switch = side.producer
             if isinstance(switch, Switch) and switch.x in node.inputs and _is_plain(switch.x):

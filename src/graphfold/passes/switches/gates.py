@@ -17,7 +17,7 @@ from graphfold.ops.graphdef import library
 from graphfold.ops.graphdef.flow import ControlTrigger, Enter, Flow, Merge, Switch, has_effect
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.anchors import Anchors
-from graphfold.passes.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of, successors
+from graphfold.passes.switches.conditions import Conditions, Frame, Tokens, edges_of, successors
 from graphfold.rewrite.gates import Gates
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -98,7 +98,9 @@ class FlowGates(Gates):
             self._lost |= conditions.of_all(old)
             self._align(node, conditions.inner_frame(old))
             if takes_controls(node):
-                self.wait(node, old, conditions.of_all(old))
+                new = [node.inputs[position] for position in dropped if position < len(node.inputs)]
+                held = conditions.of_all(new) | conditions.implied(node, edges_of(node))
+                self._add_controls(node, self.anchors.find(old, conditions.of_all(old) & ~held))
             else:
                 self._gate_inputs(node, dropped)
         conditions.forget([node])
@@ -115,10 +117,6 @@ class FlowGates(Gates):
             shared = reduce(and_, map(conditions.before, readers))
             anchors = self.anchors.find(edges_of(readers[0]), shared & lost & ~conditions.of(node))
             self._add_controls(node, [anchor for anchor in anchors if not conditions.of(anchor) & ~shared])
-
-    def wait(self, node: Node, edges: Sequence[Edge], tokens: Tokens) -> None:
-        """Give the node these tokens, from upstream of these edges, unless it has them."""
-        self._add_controls(node, self.anchors.find(edges, tokens & ~self.conditions.before(node)))
 
     def rewire(self, reader: Node, old: Value, new: Value) -> None:
         """Make one reader of `old` read `new`."""
@@ -149,7 +147,7 @@ class FlowGates(Gates):
         missing = conditions.of(old) & ~conditions.of(new)
         if all(map(takes_controls, old.uses)) and is_reference(new) == is_reference(old):
             for reader in list(old.uses):
-                others = conditions.of_all(edge for edge in edges_of(reader) if edge is not old)
+                others = conditions.implied(reader, (edge for edge in edges_of(reader) if edge is not old))
                 self._add_controls(reader, self.anchors.find([old], missing & ~others))
             return new
         if _is_gated_copy(old.producer, new):
