@@ -25,6 +25,8 @@ class Dialect:
     """Every node of the main graph runs on every input, so what one requires holds throughout."""
     names_nodes: ClassVar[bool] = False
     """A tensor is named after its node, so only a first output can be given any name."""
+    most_broadcast_axes: ClassVar[float] = float("inf")
+    """Above this rank, its runtime broadcasts only some patterns of axes, so none may be changed."""
     matmul_takes_any_rank: ClassVar[bool] = False
 
     def __init__(self, version: int) -> None:

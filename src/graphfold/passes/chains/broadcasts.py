@@ -20,6 +20,8 @@ _MAX_OPERANDS = 8
 def needless_expand(node: Elementwise, rw: Rewriter) -> Replacement:
     """f(Expand(x), y) = f(x, y) when broadcasting x against y gives the same shape."""
     data = node.data
+    if (node.output.rank or 0) > rw.dialect.most_broadcast_axes:
+        return None
     for index, operand in enumerate(data if 1 < len(data) <= _MAX_OPERANDS else ()):
         operand = origin(operand)
         if isinstance(operand.producer, Expand | Fill | Tile | Reshaping) and node.broadcasts:
@@ -68,6 +70,8 @@ def expand_last(node: Elementwise, rw: Rewriter) -> Replacement:
     may_fail = isinstance(node, Div | FloorDiv | FloorMod | TruncateMod | Pow) and not (
         node.x.dtype and node.x.dtype.is_float
     )
+    if (operand.rank or 0) > rw.dialect.most_broadcast_axes:
+        return None
     if may_fail or operand.rank != node.output.rank or not rw.supports(Expand, node.output.dtype):
         return None
     small = _before(operand, rw)
