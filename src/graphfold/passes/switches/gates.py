@@ -17,7 +17,7 @@ from graphfold.ops.graphdef import library
 from graphfold.ops.graphdef.flow import ControlTrigger, Enter, Flow, Merge, Switch, has_effect
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.anchors import Anchors
-from graphfold.passes.switches.conditions import Conditions, Frame, Tokens, edges_of, successors
+from graphfold.passes.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of, successors
 from graphfold.rewrite.gates import Gates
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -99,8 +99,7 @@ class FlowGates(Gates):
             self._align(node, conditions.inner_frame(old))
             if takes_controls(node):
                 new = [node.inputs[position] for position in dropped if position < len(node.inputs)]
-                held = conditions.of_all(new) | conditions.implied(node, edges_of(node))
-                self._add_controls(node, self.anchors.find(old, conditions.of_all(old) & ~held))
+                self.wait(node, old, conditions.of_all(old) & ~conditions.of_all(new))
             else:
                 self._gate_inputs(node, dropped)
         conditions.forget([node])
@@ -117,6 +116,10 @@ class FlowGates(Gates):
             shared = reduce(and_, map(conditions.before, readers))
             anchors = self.anchors.find(edges_of(readers[0]), shared & lost & ~conditions.of(node))
             self._add_controls(node, [anchor for anchor in anchors if not conditions.of(anchor) & ~shared])
+
+    def wait(self, node: Node, edges: Sequence[Edge], tokens: Tokens) -> None:
+        """Give the node these tokens, from upstream of these edges, unless it has them."""
+        self._add_controls(node, self.anchors.find(edges, tokens & ~self.conditions.implied(node, edges_of(node))))
 
     def rewire(self, reader: Node, old: Value, new: Value) -> None:
         """Make one reader of `old` read `new`."""
