@@ -6,10 +6,12 @@ import sys
 import time
 import traceback
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
+from queue import SimpleQueue
 
 from fuzz import damage
 from fuzz.properties import Fault, Subject
@@ -55,19 +57,23 @@ def describe(recipe, fault):
     return {f"{fault.kind}-{fault.rule}-{recipe.start}{sketch.suffix}": text}
 
 
-class Worker:
-    """Another process, since a runtime may abort on a graph."""
+class Workers:
+    """Other processes, each in a pool of its own, since a runtime may abort on a graph."""
 
-    def __init__(self):
-        self.pool = None
+    def __init__(self, count):
+        self.count, self.idle = count, SimpleQueue()
+        for _ in range(count):
+            self.idle.put(None)
 
     def call(self, function, *arguments, if_it_aborts=None):
-        self.pool = self.pool or ProcessPoolExecutor(1, get_context("spawn"))
+        pool = self.idle.get() or ProcessPoolExecutor(1, get_context("spawn"))
         try:
-            return self.pool.submit(function, *arguments).result()
+            return pool.submit(function, *arguments).result()
         except BrokenProcessPool:
-            self.pool = None
+            pool = None
             return if_it_aborts
+        finally:
+            self.idle.put(pool)
 
 
 class Tally:
@@ -90,22 +96,30 @@ class Tally:
         return self.faults.total()
 
 
-def in_batches(format, count, seed):
-    for first in range(0, count, BATCH):
-        yield from drawn(format, min(BATCH, count - first), seed << 32 | first)
+def batches(format, count, seed):
+    return (drawn(format, min(BATCH, count - first), seed << 32 | first) for first in range(0, count, BATCH))
 
 
-def check_graphs(format, count, seed, folder):
-    fired, refusals, worker, tally = Counter(), Counter(), Worker(), Tally(folder)
-    for recipe in in_batches(format, count, seed):
-        outcome = worker.call(examine, recipe)
+def outcomes(format, count, seed, workers):
+    def examined(recipe):
+        outcome = workers.call(examine, recipe)
         if outcome is None:
-            is_ours = worker.call(runs_as_it_is, recipe)
+            is_ours = workers.call(runs_as_it_is, recipe)
             outcome = Fault("aborts", f"recipe: {recipe}") if is_ours else "the runtime aborts"
+        return recipe, outcome
+
+    with ThreadPoolExecutor(workers.count) as threads:
+        for batch in batches(format, count, seed):
+            yield from threads.map(examined, batch)
+
+
+def check_graphs(format, count, seed, folder, workers):
+    fired, refusals, tally = Counter(), Counter(), Tally(folder)
+    for recipe, outcome in outcomes(format, count, seed, workers):
         if isinstance(outcome, str):
             refusals[re.sub(r"v\d+", "v", outcome)[-130:]] += 1
         elif isinstance(outcome, Fault):
-            tally.add(outcome, lambda r=recipe, f=outcome: worker.call(describe, r, f) or {str(r): str(f)})
+            tally.add(outcome, lambda r=recipe, f=outcome: workers.call(describe, r, f) or {str(r): str(f)})
         else:
             fired.update(outcome)
     faults = tally.close(f"{format}: {count:,} graphs, of which {refusals.total():,} do not run as generated")
@@ -118,13 +132,13 @@ def damaged(recipe):
     return list(damage.variants(recipe.sketch(), DAMAGED_PER_GRAPH))
 
 
-def check_damaged(count, seed, folder):
-    worker, tally, done = Worker(), Tally(folder), 0
+def check_damaged(count, seed, folder, workers):
+    tally, done = Tally(folder), 0
     for format in ("onnx", "graphdef"):
-        for recipe in in_batches(format, count // DAMAGED_PER_GRAPH // 2, seed):
-            for suffix, data in worker.call(damaged, recipe):
+        for recipe in chain.from_iterable(batches(format, count // DAMAGED_PER_GRAPH // 2, seed)):
+            for suffix, data in workers.call(damaged, recipe):
                 done += 1
-                if fault := worker.call(damage.fault_of, suffix, data, if_it_aborts=Fault("aborts", "")):
+                if fault := workers.call(damage.fault_of, suffix, data, if_it_aborts=Fault("aborts", "")):
                     name = f"{fault.kind}-{fault.rule}-{done}"
                     tally.add(fault, {f"{name}{suffix}": data, f"{name}.txt": str(fault)}.copy)
     return tally.close(f"{done:,} damaged files")
@@ -135,6 +149,7 @@ def main():
     parser.add_argument("--onnx", type=int, default=0, metavar="COUNT")
     parser.add_argument("--graphdef", type=int, default=0, metavar="COUNT")
     parser.add_argument("--damaged", type=int, default=0, metavar="COUNT", help="check damaged files instead")
+    parser.add_argument("--jobs", type=int, default=1, help="processes that check graphs")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("faults"), help="the folder for graphs that fail")
     parser.add_argument("--brief", action="store_true", help="leave out how often each rule fired")
@@ -144,10 +159,11 @@ def main():
         outcome = examine(arguments.replay)
         print(*describe(arguments.replay, outcome).values() if isinstance(outcome, Fault) else [outcome])
         return isinstance(outcome, Fault)
+    setting = arguments.seed, arguments.out, Workers(arguments.jobs)
     if arguments.damaged:
-        return bool(check_damaged(arguments.damaged, arguments.seed, arguments.out))
+        return bool(check_damaged(arguments.damaged, *setting))
     counts = {format: count for format in ("onnx", "graphdef") if (count := getattr(arguments, format))}
-    results = [check_graphs(format, count, arguments.seed, arguments.out) for format, count in counts.items()]
+    results = [check_graphs(format, count, *setting) for format, count in counts.items()]
     names = list(dict.fromkeys(rule.name for rule in passes.rules(*counts)))
     if not arguments.brief:
         print(f"{'':32}" + "".join(f"{format:>10}" for format in counts))

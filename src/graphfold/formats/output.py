@@ -7,7 +7,7 @@ replaced, and the file that it led to stays as it is, which a model cache relies
 from __future__ import annotations
 
 import os
-import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -112,7 +112,7 @@ class _Staging:
         path = self._new_name()
         with path.open("xb") as file:
             with suppress(OSError):  # Some file systems have no permissions.
-                shutil.copymode(like, path)
+                path.chmod(stat.S_IMODE(like.stat().st_mode))
             for piece in pieces:
                 for count in _append(file, piece):
                     self.written += count
@@ -125,6 +125,8 @@ class _Staging:
         try:
             twin.hardlink_to(path)
         except OSError:  # Some file systems have no links.
+            import shutil
+
             shutil.copy(path, twin)
         return twin
 

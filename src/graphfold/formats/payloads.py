@@ -112,9 +112,13 @@ def _long_fields(buffer: Buffer, at: int, stop: int) -> Iterator[tuple[int, int,
     """For each long field: its number, where its length is, and where its content starts and stops."""
     while at < stop:
         tag = buffer[at]
-        if tag & 0x87 == 2 and (size := buffer[at + 1]) < 0x80:  # Most fields: short, with a one-byte tag.
-            at += size + 2
-            continue
+        if tag & 0x87 == 2:  # Most fields are short, with one byte for the tag and one or two for the length.
+            if (low := buffer[at + 1]) < 0x80:
+                at += low + 2
+                continue
+            if (high := buffer[at + 2]) < STUB_BYTES >> 7:
+                at += (high << 7 | low & 0x7F) + 3
+                continue
         tag, header = _read_varint(buffer, at)
         if tag & 7 == 2:
             size, first = _read_varint(buffer, header)

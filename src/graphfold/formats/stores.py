@@ -54,7 +54,7 @@ class FileStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = path.open("rb")
+        self._file = path.open("rb", buffering=0)
         self._lock = threading.Lock()
         self.size = os.fstat(self._file.fileno()).st_size
         weakref.finalize(self, self._file.close)
@@ -66,6 +66,8 @@ class FileStore:
         with self._lock:
             self._file.seek(offset)
             data = self._file.read(length)
+            while len(data) < length and (more := self._file.read(length - len(data))):  # One read stops at 2 GB.
+                data += more
         if len(data) != length:
             raise ModelError(f"{self.path} was cut short while it was being read")
         return data

@@ -71,11 +71,12 @@ class Search:
         for choices, plan in accepted:
             self._choices = choices
             for style in Style:
-                untried = [plan._replace(style=style)] if style is not plan.style and wants(style) else []
+                untried = (
+                    [plan._replace(style=style)] if self.slots and style is not plan.style and wants(style) else []
+                )
                 for restyled, trial in self._accepted(untried):
                     yield trial
-                    if not any(map(wants, Style)):  # These are the values that show something.
-                        yield from self._other_sizes(restyled)
+                    yield from self._other_sizes(restyled)
 
     def _settings(self) -> list[dict[str, int]]:
         """Which choice each flag takes: all alike first, then one against the rest."""

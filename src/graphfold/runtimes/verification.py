@@ -92,11 +92,13 @@ class _Verifier:
         self.run_candidate = self.pairing.runner(candidate)
         self.doubts = dict.fromkeys(self.outputs, "")
         """The outputs that no trial has checked yet, each with the reason."""
+        self.checked = 0
+        """The trials that have checked an output."""
 
     def verdict(self) -> Verdict:
         if not self.outputs:
             raise UnavailableError("the model has no outputs")
-        count, checked, worst = 0, 0, 0.0
+        count, worst = 0, 0.0
         for count, trial in enumerate(self._trials(), start=1):
             excused = self._random(trial, repeats=_REPEATS if self.may_draw else 1)
             found = _attempt(self.run_candidate, trial.feed)
@@ -108,12 +110,12 @@ class _Verifier:
             reasons = {name: excused.get(name) or comparison.shows_nothing(trial.results[name]) for name in found}
             self.doubts = {name: old or new for name, old in self.doubts.items() if (new := reasons[name])}
             errors = [comparison.largest_error(trial.results[n], found[n]) for n in found if not reasons[n]]
-            checked, worst = checked + bool(errors), max([worst, *errors])
+            self.checked, worst = self.checked + bool(errors), max([worst, *errors])
         for name, reason in self.doubts.items():
             message = f"output {name!r} is {reason} on every input tried; --verify-data can give others"
             return Verdict("unchecked", f"could not be checked: {message}", count, output=name)
-        message = f"the same on {checked} {'input' if checked == 1 else 'inputs'}, with errors up to {worst:.2g}"
-        return Verdict("same", message, checked, worst)
+        inputs = "1 input" if self.checked == 1 else f"{self.checked} inputs"
+        return Verdict("same", f"the same on {inputs}, with errors up to {worst:.2g}", self.checked, worst)
 
     def _trials(self) -> Iterator[Trial]:
         pairing, seed = self.pairing, self.checks.seed
@@ -133,8 +135,11 @@ class _Verifier:
                     yield Trial(feed, results)
 
     def _wants(self, style: Style) -> bool:
-        """Zeros can silence a random model's noise, but with it most of what the model computes."""
-        return any(style is not Style.PIXELS or reason != "random" for reason in self.doubts.values())
+        is_random = "random" in self.doubts.values()
+        if style is Style.NEUTRAL:  # It ends dropout, but a loop that scales by a factor of 1 never ends.
+            return is_random
+        # Zeros can silence a random model's noise, but with it most of what the model computes.
+        return (bool(self.doubts) or self.checked < 2) and not (is_random and style is Style.PIXELS)
 
     def _run_original(self, feed: Feed) -> Results:
         return self.reference.run(feed, self.outputs)
