@@ -10,6 +10,7 @@ from tensorflow.python.grappler import tf_optimizer
 from support.graphdef import FLAG, build, check, floats, ints, outputs_of, raw, tf, weights
 
 COUNT = int(os.environ.get("GRAPHFOLD_PROGRAMS", "3"))
+CALLS_THAT_NEED_CONTROLS = [212, 218, 262]
 
 
 class Program:
@@ -131,6 +132,6 @@ def generate(seed, form):
 
 
 @pytest.mark.parametrize("form", ["switches", "functions", "lowered"])
-@pytest.mark.parametrize("seed", [*range(COUNT), 212, 218, 262])
+@pytest.mark.parametrize("seed", [*range(COUNT), *CALLS_THAT_NEED_CONTROLS])
 def test_random_program(seed, form):
     check(generate(seed, form), feeds=[{"n": np.int32(0)}, {"n": np.int32(2)}])
