@@ -1,6 +1,7 @@
 import numpy as np
 
-from support.graphdef import FLAG, check, counts, floats, nodes, raw, tf, weights
+import graphfold
+from support.graphdef import FLAG, build, check, counts, floats, nodes, raw, run, tf, weights
 
 
 def to_last(x):
@@ -26,6 +27,20 @@ def test_data_formats_change_only_toward_the_preferred_one():
         return to_first(tf.nn.max_pool2d(to_last(x), 2, 2, "VALID"))
 
     assert counts(check(pooled))["Transpose"] == 2
+    for_gpu = graphfold.optimize(build(pooled), outputs=["y"], layout="NCHW")
+    assert [node.attr["data_format"].s for node in nodes(for_gpu) if node.op != "Identity"] == [b"NCHW"]
+
+
+def test_a_channels_first_op_between_transposes_becomes_channels_last():
+    def pooled(x=floats(2, 6, 6, 3)):
+        return to_last(tf.nn.max_pool2d(to_first(x), [2, 3], [2, 1], "VALID", "NCHW"))
+
+    def expected(x=floats(2, 6, 6, 3)):
+        return tf.nn.max_pool2d(x, [2, 3], [2, 1], "VALID")
+
+    result, feeds = graphfold.optimize(build(pooled), outputs=["y"]), [{"x": weights(2, 6, 6, 3)}]
+    assert "Transpose" not in counts(result)
+    np.testing.assert_array_equal(run(result, ["y"], feeds), run(build(expected), ["y"], feeds))
 
 
 def test_products_take_flags():

@@ -121,6 +121,26 @@ def test_a_shared_weight_is_not_stored_twice():
     assert result.ByteSize() < 1.1 * model.ByteSize()
 
 
+def test_transposes_between_quantized_convolutions_cancel():
+    model = parse(
+        f"""g (float[1,4,4,2] x) => (float[1,4,4,2] y) {{
+            a = {TO_FIRST} (x)  w = DequantizeLinear (stored, s)  b = Conv (a, w)  c = {TO_LAST} (b)
+            q = QuantizeLinear (c, s)  d = DequantizeLinear (q, s)  k = DequantizeLinear (bias, s)  e = Add (d, k)
+            f = {TO_FIRST} (e)  h = Conv (f, w)  y = {TO_LAST} (h) }}""",
+        s=0.25,
+        stored=np.int8([1, -2, 3, 4]).reshape(2, 2, 1, 1),
+        bias=np.int8([1, 5]),
+    )
+    assert ops(check(model)) == f"Add Conv Conv {'DequantizeLinear ' * 3}QuantizeLinear Transpose Transpose"
+
+
+def test_a_tied_table_is_stored_the_way_that_spares_transposing_it():
+    text = """g (int64[1,4] ids) => (float[1,4,512] y) {
+        e = Gather (table, ids)  h = Tanh (e)  n = Softmax (h)  t = Transpose (table)  y = MatMul (n, t) }"""
+    result = check(parse(text, table=weights(512, 16)))
+    assert [list(tensor.dims) for tensor in result.graph.initializer] == [[16, 512]]
+
+
 # Matrix products
 
 

@@ -56,7 +56,7 @@ class Bounds:
                 amount -= self._push(amount, path)
             elif (charge := problem.extra_charge(choice, state)) > 0:
                 amount -= self._push(amount, (*path, ((choice, state), charge)))
-            for other in problem.ends(choice) if amount and state is not None else ():
+            for other in problem.ends(choice)[-_MAX_STEPS:] if amount and state is not None else ():
                 net, wanted = other.net, other.layout_in(state)
                 if other is end or wanted == other.layout or len(net.layouts) > 1:
                     continue

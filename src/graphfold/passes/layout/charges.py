@@ -35,8 +35,8 @@ class Rate(NamedTuple):
     """For each stretch of memory that it handles in one go."""
 
 
-_TRANSPOSE = {"onnx": 0.1, "graphdef": 1.0}
-"""Per byte. TensorFlow's is so slow that few of its ops are worth one."""
+_TRANSPOSE = {"onnx": 0.1, "graphdef": 0.4}
+"""Per byte, for a Transpose in each format's runtime."""
 _SCATTERING = 1.6
 """Per byte, for a Transpose that moves the last axis and more than one."""
 _NOISE = 2000

@@ -8,7 +8,7 @@ combinations is a minimum cut. With two layouts in play, a solution that no move
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from graphfold.passes.layout.bounds import Bounds
@@ -45,7 +45,7 @@ def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
     """Set the choices' states, starting from these nets. Yields each move once it is made."""
     while True:
         bounds, has_gained = Bounds(problem), False
-        visited: set[Copy] = set()
+        visited: set[Hashable] = set()
         for net in nets:
             for layout in list(net.layouts):
                 if len(net.layouts) == 1 or bounds.rule_out(net, layout):
@@ -59,7 +59,7 @@ def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
         nets = [net for net in problem.nets.values() if len(net.layouts) > 1]
 
 
-def _spread(problem: Problem, seed: Net, layout: Layout, visited: set[Copy]) -> Move:
+def _spread(problem: Problem, seed: Net, layout: Layout, visited: set[Hashable]) -> Move:
     """A state for each choice that the layout can reach. An op that has it already is a border."""
     move: Move = {}
     entered: dict[Net, Layout] = {}
@@ -84,6 +84,10 @@ def _spread(problem: Problem, seed: Net, layout: Layout, visited: set[Copy]) -> 
         if choice in move or (state := end.state_for(layout)) in (None, choice.state):
             continue
         ends = problem.ends(choice)
+        if len(ends) > _NEARBY:  # A node with very many inputs gets one chance for each state.
+            if (choice, state) in visited:
+                continue
+            visited.add((choice, state))
         extra = problem.extra_charge(choice, state)
         if extra > 0 and extra >= sum(other.net.weight + NODE for other in ends):
             continue  # Transposes all around it would cost less.
