@@ -73,3 +73,11 @@ def test_control_edges_hold_a_node_in_place():
         return to_first(inside)
 
     assert any(name.startswith("^") for node in nodes(check(ordered)) for name in node.input)
+
+
+def test_broadcasting_is_not_spread_over_more_axes_than_tensorflow_has_kernels_for():
+    def scaled(x=floats(2, 2, 2, 2, 2, 2)):
+        grouped = tf.transpose(x, [0, 2, 4, 1, 3, 5])
+        return tf.transpose(grouped * weights(2, 2, 2), [0, 3, 1, 4, 2, 5])
+
+    assert counts(check(scaled))["Transpose"] == 2

@@ -13,6 +13,8 @@ from graphfold.rewrite.rewriter import Rewriter
 
 Layout = tuple[int, ...]
 """A tensor's axes in the order in which they are stored: the `perm` of the Transpose that gives it."""
+MAX_TRANSPOSED_RANK = 8
+"""TensorFlow transposes no more axes than this."""
 
 
 class Port(NamedTuple):

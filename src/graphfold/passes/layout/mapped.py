@@ -32,8 +32,7 @@ class Mapped(Mover):
         written = [self.writes(value.index, labels) for value, labels in outputs if labels]
         self.short = [port for port in read if axis_map.broadcasts and len(port.labels) < axis_map.rank]
         """Operands that broadcast from the last axis, and that may need more axes in another order."""
-        has_formats = isinstance(node, Spatial) and dialect.name == "graphdef"
-        if not has_formats or node.channels_last != (dialect.preferred_layout == "NHWC"):  # type: ignore[attr-defined]
+        if not _is_held(node, axis_map, dialect):
             self.choices = [Choice(self, axis_map.rank, read + written, axis_map.accepts)]
 
     def charge(self, choice: Choice, state: Order, charges: Charges) -> int:
@@ -55,6 +54,15 @@ class Mapped(Mover):
         for port in self.short:
             inputs[port.position] = aligned(rw, inputs[port.position], port.labels, order)
         return self.node.permuted(rw, order, inputs)
+
+
+def _is_held(node: Op, axis_map: AxisMap, dialect: Dialect) -> bool:
+    """Whether another order, though the op can be written in it, might not run where the model does."""
+    if isinstance(node, Spatial) and dialect.name == "graphdef":
+        return node.channels_last == (dialect.preferred_layout == "NHWC")
+    if axis_map.broadcasts and axis_map.rank > dialect.most_broadcast_axes:
+        return any(value.shape != node.output.shape and not _is_single(value) for value in node.data)
+    return False
 
 
 def aligned(rw: Rewriter, x: Value, labels: Labels, order: Order) -> Value:

@@ -21,7 +21,7 @@ from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
 from graphfold.ops.op import Op
 from graphfold.passes.layout import borders, flattened, products
 from graphfold.passes.layout.charges import BARRED, NODE, Charges
-from graphfold.passes.layout.choices import Choice, Layout, Mover, with_unit_axes_in_place
+from graphfold.passes.layout.choices import MAX_TRANSPOSED_RANK, Choice, Layout, Mover, with_unit_axes_in_place
 from graphfold.passes.layout.mapped import Mapped
 from graphfold.passes.layout.reshapes import Regrouping
 from graphfold.passes.layout.scaling import scaling_for
@@ -188,7 +188,8 @@ class Problem:
             has_transpose |= not is_identity(layout)
             is_grouped |= isinstance(reader, Converting) and root.tensor is None
         net.weight = self.charges.sizes.nbytes(root) * _runs_per_inference(root.producer.graph)
-        if not has_transpose and (is_grouped or not self.build.supports(Transpose, root.dtype)):
+        can_transpose = self.build.supports(Transpose, root.dtype) and (root.rank or 0) <= MAX_TRANSPOSED_RANK
+        if not has_transpose and (is_grouped or not can_transpose):
             net.weight = BARRED
         return net
 

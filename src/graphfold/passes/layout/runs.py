@@ -17,7 +17,7 @@ from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
 from graphfold.ops.families.resizing import BlockShuffle, DepthToSpace, SpaceToDepth
 from graphfold.ops.op import Op
-from graphfold.passes.layout.choices import with_unit_axes_in_place
+from graphfold.passes.layout.choices import MAX_TRANSPOSED_RANK, with_unit_axes_in_place
 from graphfold.passes.layout.reshapes import can_reshape, groups, keeps_target, reshaped
 from graphfold.passes.layout.shuffle import Shuffle, depth_to_space
 from graphfold.rewrite.rewriter import Rewriter
@@ -25,8 +25,6 @@ from graphfold.rewrite.rule import Replacement, rule
 
 _MOVES = Reshaping, Transpose, BlockShuffle
 _MAX_LENGTH = 10
-_MAX_RANK = 8
-"""TensorFlow transposes no more axes than this."""
 
 
 Spelling = tuple[Shape, Order]
@@ -179,14 +177,14 @@ def _spellings(shuffle: Shuffle, source: Shape, result: Shape) -> Iterator[Spell
         yield permute(result, back), inverse(back)
     if perm is not None:
         yield source, perm
-    if len(shuffle.perm) <= _MAX_RANK:
+    if len(shuffle.perm) <= MAX_TRANSPOSED_RANK:
         yield shuffle
 
 
 def _on_axes(shuffle: Shuffle, shape: Shape) -> Order | None:
     """The shuffle as a perm of this shape, if it splits none of its axes."""
     found = groups(shape, shuffle.factors)
-    if len(found) != len(shuffle.factors) or len(shape) > _MAX_RANK:
+    if len(found) != len(shuffle.factors) or len(shape) > MAX_TRANSPOSED_RANK:
         return None
     return with_unit_axes_in_place([axis for factor in shuffle.perm for axis in found[factor].before], shape)
 

@@ -29,7 +29,10 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 class Sizes:
     def __init__(self, model: Model) -> None:
         self._space = model.space
-        self._batches = {value.shape[0] for value in model.graph.inputs if value.shape and len(value.shape) > 1}
+        firsts = [(value.shape[0], len(value.shape)) for value in model.graph.inputs if value.shape]
+        names = {size.label for size, rank in firsts if rank > 1 and isinstance(size, Expr)} - {""}
+        # A vector is taken for a batch only if its size is named like one.
+        self._batches = {size for size, rank in firsts if isinstance(size, Expr) and (rank > 1 or size.label in names)}
         self._model = model
         self._atoms: list[int] = []
         self._shapes: dict[Shape, tuple[int, ...]] = {}
