@@ -43,10 +43,10 @@ class Bounds:
         return True
 
     def _route(self, amount: int, start: list[_Step]) -> bool:
-        problem, pending = self.problem, deque(start)
+        problem, wide, narrow = self.problem, deque(start), deque[_Step]()
         seen: set[Choice] = set()
-        while pending and len(seen) < _MAX_STEPS:
-            end, layout, path = pending.popleft()
+        while (wide or narrow) and len(seen) < _MAX_STEPS:
+            end, layout, path = (wide or narrow).popleft()
             choice = end.choice
             if choice in seen:
                 continue
@@ -63,8 +63,9 @@ class Bounds:
                 further = (*path, ((net, wanted), net.price_between(other.layout, wanted)))
                 if net.pins:
                     amount -= self._push(amount, further)
-                else:
-                    pending += (_Step(next_end, wanted, further) for next_end in net.ends[:_MAX_STEPS])
+                else:  # A small tensor, such as a mask, carries little and leads everywhere.
+                    pending = wide if 2 * min(capacity for _, capacity in further) >= amount else narrow
+                    pending.extend(_Step(next_end, wanted, further) for next_end in net.ends[:_MAX_STEPS])
             if not amount:
                 return True
         return False
