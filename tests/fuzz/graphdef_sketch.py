@@ -280,7 +280,7 @@ class GraphDefSketch(Sketch):
             return tf.nest.flatten(tf.switch_case(tf.cast(test.ref, tf.int32), branches))
         return tf.cond(test.ref, *branches[::-1], strict=True)
 
-    def loop(self, trips, firsts, body):
+    def loop(self, trips, firsts, body, stop):
         """With a second counter, which mostly keeps step with the first."""
         state, step = [tf.constant(0), tf.constant(0), *_refs(firsts)], self.one_of(1, 1, 1, 2)
         shapes = [tf.TensorShape([]), tf.TensorShape([]), *(tf.TensorShape(None) for _ in firsts)]
@@ -290,7 +290,7 @@ class GraphDefSketch(Sketch):
                 ref.set_shape(first.ref.shape)
             return [counter + 1, twin + step, *_refs(body(twin, *refs))]
 
-        return tf.while_loop(lambda counter, *_: counter < trips.ref, trip, state, shapes)[2:]
+        return tf.while_loop(lambda counter, *_: counter < trips.ref, trip, state, shapes, maximum_iterations=stop)[2:]
 
     def function(self, models, body):
         need(self.is_functional)

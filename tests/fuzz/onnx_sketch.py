@@ -180,15 +180,19 @@ class OnnxSketch(Sketch):
         branches = {"then_branch": self._body(then), "else_branch": self._body(otherwise)}
         return self.raw("If", [test.ref], len(branches["then_branch"].output), **branches)
 
-    def loop(self, trips, firsts, body):
+    def loop(self, trips, firsts, body, stop):
         need(self.opset >= 11)
         types = [(I64, []), (BOOL, []), *((x.dtype, None) for x in firsts)]
         parameters = [helper.make_tensor_value_info(self._name(), _code(dtype), dims) for dtype, dims in types]
         counter, going, *state = (info.name for info in parameters)
         graph = self._body(lambda: body(counter, *state, going=going), parameters)
-        graph.node.append(helper.make_node("Identity", [going], [self._name()]))
+        if stop is None:
+            graph.node.append(helper.make_node("Identity", [going], [self._name()]))
+        else:
+            last = helper.make_node("Constant", [], [self._name()], value=numpy_helper.from_array(np.array(stop - 1)))
+            graph.node.extend([last, helper.make_node("Less", [counter, last.output[0]], [self._name()])])
         graph.output.insert(0, helper.make_tensor_value_info(graph.node[-1].output[0], _code(BOOL), []))
-        start = self._constant(np.array(True)) if self.chance(0.6) else ""
+        start = self._constant(np.array(stop != 0)) if stop is not None or self.chance(0.6) else ""
         return self.raw("Loop", [trips.ref, start, *(x.ref for x in firsts)], len(graph.output) - 1, body=graph)
 
     def function(self, models, body):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuzz.sketch import BOOL, F16, F32, F64, I8, I32, I64, U8, motif, need, replaced
+from fuzz.sketch import BOOL, F16, F32, F64, I8, I32, I64, U8, add_motif, motif, need, replaced
 
 NUMBERS = (F32, F64, I32, I64)
 
@@ -199,3 +199,13 @@ def repetition(g):
     calls = [call for call in g.calls if any(call[-1] is scope for scope in g.scopes)]
     need(calls)
     g.ops(*g.dice.choice(calls[-6:])[:-1])
+
+
+@motif(2)
+def edgy_constants(g):
+    """For the kernels that fold: halves to round, zeros of both signs, negative dividends."""
+    dtype = g.one_of(F32, F32, F64, I32, I64)
+    items = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -3, 7, *[np.inf, -np.inf, np.nan] * g.chance(0.5)]
+    items = items if dtype.kind == "f" else [0, 1, -1, 7, -7, 2, 100, -128]
+    g.op("Identity", g.constant(g.dice.choices(items, k=6), dtype))
+    add_motif(g, [unary, casts, casts, integers, selection, constant_chain, two_values, clips, reduction])

@@ -83,6 +83,8 @@ def loop(g):
     else:
         count = Size.of(g.one_of(0, 1, 1, 2, 3))
         trips = g.constant(count.fixed, g.index)
+    stop = g.one_of(None, None, None, 0, 1, 2)  # The loop's own condition ends it after so many trips.
+    count = count if stop is None else count.map(min, stop)
     collects = g.format == "onnx" and min(count) > 0 and g.chance(0.4)
 
     def body(counter, *refs, going=None):
@@ -100,7 +102,7 @@ def loop(g):
                     results.append(g.op("Tanh", g.binary("Add", like(g, x), step)))
             return [*results, *[g.op("Neg", results[0])] * collects]
 
-    refs = g.loop(trips, firsts, body)
+    refs = g.loop(trips, firsts, body, stop)
     results = [*map(loosely, firsts), *[loosely(firsts[0], [count, *firsts[0].shape])] * collects]
     sparing(g, g.adopt(results, refs, [trips, *firsts]))
 

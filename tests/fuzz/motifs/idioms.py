@@ -2,7 +2,7 @@
 
 from fuzz.motifs.layers import affine, convolved, image, product_of, spatial
 from fuzz.motifs.movement import END, pieces
-from fuzz.sketch import BOOL, F32, I32, I64, motif, need, replaced
+from fuzz.sketch import BOOL, F32, I32, I64, Size, motif, need, replaced
 
 
 def projected(g, x, columns):
@@ -122,3 +122,17 @@ def squeeze_and_excite(g):
     x = image(g)
     pooled = g.reduce("ReduceMean", x, list(spatial(g)), True)
     g.binary("Mul", x, g.op("Sigmoid", g.reduce("ReduceMax", convolved(g, pooled), [1, 2, 3], True)))
+
+
+@motif(0.8)
+def windows(g):
+    """An image is cut into windows, whose rows pass a layer and are split into heads; or the reverse."""
+    batch = Size.of(g.some_shape(1)[0])
+    if g.chance(0.5):
+        cut = g.reshape(g.source(F32, [batch, 4, 6, 4]), [batch, 2, 2, 2, 3, 4])
+        rows = g.reshape(g.transpose(cut, [0, 1, 3, 2, 4, 5]), [batch * 4, 6, 4])
+        g.transpose(g.reshape(projected(g, rows, 6), [batch * 4, 6, 2, 3]), g.one_of([0, 2, 1, 3], [0, 2, 3, 1]))
+    else:
+        rows = g.reshape(g.transpose(g.source(F32, [batch * 4, 2, 6, 2]), [0, 2, 1, 3]), [batch * 4, 6, 4])
+        cut = g.reshape(projected(g, rows, 6), [batch, 2, 2, 2, 3, 6])
+        g.reshape(g.transpose(cut, [0, 1, 3, 2, 4, 5]), [batch, 4, 6, 6])
