@@ -21,7 +21,7 @@ from graphfold import passes
 BATCH = 250
 SAVED_PER_FAULT = 2
 DAMAGED_PER_GRAPH = 25
-ONLY_INFER = {"loop-shapes"}
+ONLY_INFER = {"loop-shapes", "known-arguments"}
 """Rules that add facts and change no node, so that no firing is recorded."""
 
 

@@ -8,16 +8,15 @@ from fuzz.motifs.movement import pieces
 from fuzz.sketch import F32, I32, Size, motif, need, replaced
 
 
-@motif(0.5, only="graphdef")
+@motif(only="graphdef")
 def bitcasts(g):
     x = g.pick(lambda x: x.exact, dtype=I32)
-    for _ in range(g.one_of(1, 2, 2, 3)):
-        dtype = np.dtype(g.one_of("int32", "int16", "uint8", "uint16"))
-        ratio = x.dtype.itemsize / dtype.itemsize
-        need(ratio >= 1 or x.shape[-1:] == [Size.of(1 / ratio)])
-        with g.set_aside():
-            shape = x.shape[:-1] if ratio < 1 else [*x.shape, *[ratio] * (ratio > 1)]
-            x = g.op("Bitcast", x, shape=shape, dtype=dtype)
+    with g.set_aside():
+        for _ in range(g.one_of(1, 2, 2, 3)):
+            dtype = np.dtype(g.one_of("int32", "int32", "uint32", "int16", "uint8", "uint16"))
+            ratio = x.dtype.itemsize / dtype.itemsize
+            need(ratio >= 1 or x.shape[-1:] == [Size.of(1 / ratio)])
+            x = g.op("Bitcast", x, shape=x.shape[:-1] if ratio < 1 else [*x.shape, *[ratio] * (ratio > 1)], dtype=dtype)
 
 
 @motif(1.5, only="graphdef")
