@@ -147,7 +147,8 @@ def _make_constant(document: Document, tensors: Mapping[Input, Tensor]) -> None:
     graph = document.model.graph
     for node, tensor in tensors.items():
         constant = Constant(document.dialect.constant_op, [], 1, {})
-        constant.name, constant.device, constant.outputs = node.name, node.device, node.outputs
+        constant.name, constant.device = node.name, node.device
+        constant.outputs, constant.output = node.outputs, node.output
         node.output.producer, node.output.entries = constant, None
         constant.tensor = tensor
         graph.add(constant)

@@ -73,7 +73,7 @@ def watch(monkeypatch, action):
     """Calls `action` before and after each step that changes a folder."""
     for name in ("replace", "unlink", "hardlink_to", "open"):
 
-        def watched(path, *arguments, step=getattr(Path, name), name=name, **keywords):  # noqa: B008
+        def watched(path, *arguments, step=getattr(Path, name), name=name, **keywords):
             if name == "open" and arguments[:1] != ("xb",):
                 return step(path, *arguments, **keywords)
             action(name)

@@ -7,7 +7,8 @@ EMPTY_TOO = [{"N": 3, "T": 5}, {"N": 1, "T": 1}, {"N": 2, "T": 0}]
 
 
 def test_reshapes_squeezes_and_unsqueezes_are_one():
-    text = "g (float[N,1,6] x) => (float[N,2,3] y) { a = Squeeze(x, one) b = Unsqueeze(a, one) f = Flatten(b) y = Reshape(f, t) }"
+    text = """g (float[N,1,6] x) => (float[N,2,3] y) {
+        a = Squeeze(x, one) b = Unsqueeze(a, one) f = Flatten(b) y = Reshape(f, t) }"""
     assert ops(check(parse(text, one=[1], t=[0, 2, 3]))) == "Reshape"
 
 
@@ -36,7 +37,8 @@ def test_a_gemm_between_reshapes_is_a_batched_matmul(transposed):
 
 
 def test_a_scaled_gemm_keeps_its_reshapes():
-    text = "g (float[N,4,6] x, float[6,5] w) => (float[N,4,5] y) { a = Reshape(x, s) b = Gemm<alpha=2.0>(a, w) y = Reshape(b, t) }"
+    text = """g (float[N,4,6] x, float[6,5] w) => (float[N,4,5] y) {
+        a = Reshape(x, s) b = Gemm<alpha=2.0>(a, w) y = Reshape(b, t) }"""
     assert_stays(parse(text, s=[-1, 6], t=[-1, 4, 5]))
 
 
@@ -71,7 +73,8 @@ BOUNDS = [(0, END, 1), (1, END, 1), (1, 4, 1), (0, -1, 1), (-3, END, 1), (1, END
 @pytest.mark.parametrize("size", ["7", "T"])
 def test_a_slice_of_a_slice(first, size):
     for second in BOUNDS:
-        text = f"g (float[N,{size}] x) => (float[N,?] y) {{ s = Slice(x, a, b, one, c) v = Slice(s, d, e, last, f) y = Sin(v) }}"
+        text = f"""g (float[N,{size}] x) => (float[N,?] y) {{
+            s = Slice(x, a, b, one, c) v = Slice(s, d, e, last, f) y = Sin(v) }}"""
         bounds = {name: [bound] for name, bound in zip("abcdef", first + second, strict=True)}
         result = check(parse(text, one=[1], last=[-1], **bounds), sizes=[{"T": n} for n in (0, 1, 3, 8)])
         assert counts(result)["Slice"] <= (1 if size == "7" else 2)
@@ -79,7 +82,8 @@ def test_a_slice_of_a_slice(first, size):
 
 @pytest.mark.parametrize(("start", "end", "left"), [(3, 7, "Sin"), (4, 6, "Sin Slice"), (2, 5, "Concat Sin Slice")])
 def test_a_slice_of_a_concat(start, end, left):
-    text = "g (float[N,3] a, float[N,4] b) => (float[N,?] y) { c = Concat<axis=1>(a, b) s = Slice(c, i, j, one) y = Sin(s) }"
+    text = """g (float[N,3] a, float[N,4] b) => (float[N,?] y) {
+        c = Concat<axis=1>(a, b) s = Slice(c, i, j, one) y = Sin(s) }"""
     assert ops(check(parse(text, i=[start], j=[end], one=[1]))) == left
 
 
@@ -91,13 +95,15 @@ def test_a_split_undoes_a_concat():
 
 @pytest.mark.parametrize(("axis", "concats"), [(-1, 1), (0, 2)])
 def test_concats_along_one_axis_are_one(axis, concats):
-    text = f"g (float[2,2] a, float[2,2] b, float[?,?] d) => (float[?,?] y) {{ c = Concat<axis={axis}>(a, b) y = Concat<axis=1>(c, d) }}"
+    text = f"""g (float[2,2] a, float[2,2] b, float[?,?] d) => (float[?,?] y) {{
+        c = Concat<axis={axis}>(a, b) y = Concat<axis=1>(c, d) }}"""
     assert counts(check(text, feeds=[{"d": weights(2 if axis else 4, 3)}]))["Concat"] == concats
 
 
 @pytest.mark.parametrize(("parts", "left"), [("p, q", "Sin"), ("q, p", "Concat Sin Split")])
 def test_pieces_joined_in_order_are_the_whole(parts, left):
-    text = f"g (float[N,6] x) => (float[N,6] y) {{ p, q = Split<axis=1, num_outputs=2>(x) c = Concat<axis=1>({parts}) y = Sin(c) }}"
+    text = f"""g (float[N,6] x) => (float[N,6] y) {{
+        p, q = Split<axis=1, num_outputs=2>(x) c = Concat<axis=1>({parts}) y = Sin(c) }}"""
     assert ops(check(text)) == left
 
 
@@ -114,7 +120,8 @@ def test_a_gather_and_an_unsqueeze_are_a_gather():
 @pytest.mark.parametrize("opset", [11, 18])
 @pytest.mark.parametrize(("middle", "left"), [(2, "Split"), (3, "Split"), (4, "Slice Slice"), (1, "Slice Slice")])
 def test_slices_that_tile_an_axis_are_a_split(opset, middle, left):
-    text = "g (float[N,6] x) => (float[N,?] y, float[N,?] z) { y = Slice(x, zero, two, one) z = Slice(x, middle, end, one) }"
+    text = """g (float[N,6] x) => (float[N,?] y, float[N,?] z) {
+        y = Slice(x, zero, two, one) z = Slice(x, middle, end, one) }"""
     assert ops(check(parse(text, opset, zero=[0], two=[2], middle=[middle], end=[END], one=[1]))) == left
 
 
@@ -146,7 +153,8 @@ def test_two_expands_are_one():
     ],
 )
 def test_the_same_op_before_a_concat(first, second, left):
-    text = f"g (float[2,3,4] a, float[2,3,4] b) => (float[?,?,?] y) {{ p = {first} q = {second} y = Concat<axis=1>(p, q) }}"
+    text = f"""g (float[2,3,4] a, float[2,3,4] b) => (float[?,?,?] y) {{
+        p = {first} q = {second} y = Concat<axis=1>(p, q) }}"""
     assert ops(check(parse(text, t=[2, 6, 2]))) == left
 
 
@@ -172,5 +180,6 @@ def test_repeated_heads_are_a_gather():
 
 
 def test_a_roll_along_a_dynamic_axis_stays():
-    text = "g (float[N,16] x) => (float[N,16] y) { p = Slice(x, zero, one) q = Slice(x, one, end) y = Concat<axis=0>(q, p) }"
+    text = """g (float[N,16] x) => (float[N,16] y) {
+        p = Slice(x, zero, one) q = Slice(x, one, end) y = Concat<axis=0>(q, p) }"""
     assert_stays(parse(text, zero=[0], one=[1], end=[END]))

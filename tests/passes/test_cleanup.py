@@ -54,7 +54,8 @@ def test_random_twins_stay_apart():
 
 
 def test_equal_weights_are_stored_once_and_nearly_equal_ones_twice():
-    text = "g (float[N,200] x) => (float[N,200] y) { p = MatMul(x, a) s = Sin(p) q = MatMul(s, b) t = Sin(q) y = MatMul(t, c) }"
+    text = """g (float[N,200] x) => (float[N,200] y) {
+        p = MatMul(x, a) s = Sin(p) q = MatMul(s, b) t = Sin(q) y = MatMul(t, c) }"""
     same = weights(200, 200) / 16
     other = same.copy()
     other[-1, -1] += 1

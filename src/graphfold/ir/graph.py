@@ -123,12 +123,10 @@ class Node:
         self.op_type = op_type
         self.inputs = inputs
         self.outputs = [Value(self, 0)] if outputs == 1 else [Value(self, index) for index in range(outputs)]
+        if outputs:
+            self.output = self.outputs[0]
         self.attrs = attrs
         """Numbers, strings, tuples of them, dtypes, tensors, graphs, or a format's own objects."""
-
-    @property
-    def output(self) -> Value:
-        return self.outputs[0]
 
     @property
     def label(self) -> str:

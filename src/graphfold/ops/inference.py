@@ -66,7 +66,12 @@ class Inference:
             return False
         if node.keep and node.pure:
             _make_opaque(node)
-        elif question is not None and is_first and (self.space.symbols, type(node)) == before and node.output.tensor is None:
+        elif (
+            question is not None
+            and is_first
+            and (self.space.symbols, type(node)) == before
+            and node.output.tensor is None
+        ):
             self._answers[question] = node.output.dtype, node.output.shape, node.output.entries
         return learnt
 
@@ -121,7 +126,7 @@ def _question(node: Op) -> Hashable:
     """All that the answer depends on, for a node with one output."""
     if len(node.outputs) != 1:
         return None
-    question: list[Hashable] = [type(node), node.op_type, node.version, *node.attrs.items()]
+    question: list[object] = [type(node), node.op_type, node.version, *node.attrs.items()]
     for value in node.inputs:
         tensor = value.tensor
         if tensor is not None and value.entries is None and not tensor.dtype.is_float:

@@ -220,6 +220,7 @@ def _tensor(name: str, scope: Scope) -> Value | None:
         return None
     if index >= len(node.outputs) and signatures.output_count(node.op_type, node.attrs) is None:
         node.outputs += [Value(node, more, _value_name(node, more)) for more in range(len(node.outputs), index + 1)]
+        node.output = node.outputs[0]
     return node.outputs[index] if index < len(node.outputs) else None
 
 

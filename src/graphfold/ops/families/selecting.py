@@ -11,7 +11,7 @@ import numpy as np
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array
-from graphfold.ir.graph import Value
+from graphfold.ir.graph import MAX_ENTRIES, Value
 from graphfold.ir.tensor import Tensor, concatenated
 from graphfold.ops.axes import AxisMap, Order, moved, permute, same_axes, span, without
 from graphfold.ops.op import Op, PartialShape, TensorType, agreed, axis_in, entry_array, flattened, vector_length
@@ -70,7 +70,7 @@ class Concat(AlongAxis):
             return super().infer_entries()
         entries: list[Dim | None] = []
         for part in self.data:
-            if not isinstance(size := part.size, int):
+            if not isinstance(size := part.size, int) or size > MAX_ENTRIES:
                 return None
             entries += part.entries or [None] * size
         return [entries]

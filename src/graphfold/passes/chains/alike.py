@@ -45,7 +45,7 @@ def concat_of_alike(node: Concat, rw: Rewriter) -> Replacement:
             return None
         return rw.with_data(first, *(rw.with_data(node, *column) for column in columns))
     if isinstance(first, Transpose):
-        if first.perm is None or any(keeps_elements(first.perm, op.x.shape) for op in ops):
+        if first.perm is None or any(keeps_elements(first.perm, op.x.shape or ()) for op in ops):
             return None  # It is free on such a part, and a copy on the whole.
         return rw.with_data(first, rw.with_data(node, *(op.x for op in ops), axis=first.perm[axis]))
     # Runtimes run an activation inside the convolution before it.

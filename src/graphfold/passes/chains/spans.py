@@ -38,7 +38,11 @@ def span_of(value: Value) -> Span | None:
                 return Span(node.x, axis, taken.first, taken.first + taken.length)
     if isinstance(node, Gather) and node.indices.rank == 1 and (start_at := first_index(node)) is not None:
         axis, indices = node.position or 0, node.indices.ints or ()
-        if indices and indices == tuple(range(indices[0], indices[0] + len(indices))) and (indices[0] >= 0 or indices[-1] < 0):
+        if (
+            indices
+            and indices == tuple(range(indices[0], indices[0] + len(indices)))
+            and (indices[0] >= 0 or indices[-1] < 0)
+        ):
             return Span(node.x, axis, start_at, start_at + len(indices))
     return None
 
