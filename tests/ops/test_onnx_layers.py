@@ -39,7 +39,7 @@ def test_the_inferred_shape_is_the_runtimes(layer):
         ("InstanceNormalization(t, v, v)", [0, 1, 3, 2], 0),
         ("InstanceNormalization(t, v, v)", [1, 0, 2, 3], 2),
         ("BatchNormalization(t, v, v, v, v)", [2, 1, 0, 3], 0),
-        ("BatchNormalization(t, v, v, v, v)", [0, 3, 2, 1], 2),
+        ("BatchNormalization(t, v, v, v, v)", [0, 3, 2, 1], 0),  # It becomes a Mul and an Add.
     ],
 )
 def test_only_axes_that_a_normalization_treats_alike_may_be_swapped(layer, perm, transposes):

@@ -58,5 +58,6 @@ def test_a_flag_compared_as_a_number(number, left):
 def test_rotations_that_share_a_factor_negate_it_once(second_factor, negations):
     text = f"""g (float[N,4] q, float[N,4] k, float[N,4] s, float[N,4] t) => (float[N,4] y, float[N,4] z) {{
         q0, q1 = Split<axis=1, num_outputs=2>(q) qn = Neg(q1) qr = Concat<axis=1>(qn, q0) y = Mul(qr, s)
-        k0, k1 = Split<axis=1, num_outputs=2>(k) kn = Neg(k1) kr = Concat<axis=1>(kn, k0) z = Mul({second_factor}, kr) }}"""
+        k0, k1 = Split<axis=1, num_outputs=2>(k) kn = Neg(k1) kr = Concat<axis=1>(kn, k0)
+        z = Mul({second_factor}, kr) }}"""
     assert counts(check(text))["Neg"] == negations

@@ -45,7 +45,8 @@ def test_equal_nodes_are_shared_whatever_the_operand_order():
 
 def test_nodes_with_other_attributes_or_output_counts_differ():
     assert_stays("""g (float[6] x) => (float[6] a, float[6] b, float[3] c, float[2] d) {
-        a = Elu<alpha=0.5>(x) b = Elu<alpha=0.25>(x) c, c1 = Split<num_outputs=2>(x) d, d1, d2 = Split<num_outputs=3>(x) }""")
+        a = Elu<alpha=0.5>(x) b = Elu<alpha=0.25>(x)
+        c, c1 = Split<num_outputs=2>(x) d, d1, d2 = Split<num_outputs=3>(x) }""")
 
 
 def test_random_twins_stay_apart():

@@ -42,21 +42,19 @@ class Inference:
         if not isinstance(node, Op):
             return False
         question = _question(node) if node.follows_types and not node.keep else None
-        if (answer := self._answers.get(question)) is not None:
-            value = node.outputs[0]
-            if value.dtype is None and value.shape is None:
-                value.dtype, value.shape, value.entries = answer
-                return True
-            if answer == (value.dtype, value.shape, value.entries):
-                return False
-        before = self.space.symbols, type(node)
         is_first = question is not None and node.output.dtype is None and node.output.shape is None
+        if (answer := self._answers.get(question)) is not None:
+            value = node.output
+            if is_first:
+                value.dtype, value.shape, value.entries = answer
+            if answer == (value.dtype, value.shape, value.entries) and not (always_runs and self._proves_more(node)):
+                return is_first
+        before = self.space.symbols, type(node)
         try:
             if isinstance(node, Control):
                 node.infer_inside(self)
             learnt = self._update_types(node)
-            if always_runs and [size for size in node.nonzero_sizes() if dims.assume_positive(size)]:
-                self._answers.clear()
+            if always_runs and self._proves_more(node):
                 self._update_types(node)
             if not node.keep:
                 learnt |= self._update_elements(node) | node.has_news
@@ -74,6 +72,15 @@ class Inference:
         ):
             self._answers[question] = node.output.dtype, node.output.shape, node.output.entries
         return learnt
+
+    def _proves_more(self, node: Op) -> bool:
+        """Take the sizes that the node would fail on to be positive, and say whether that is news."""
+        is_news = False
+        for size in node.nonzero_sizes():
+            is_news |= dims.assume_positive(size)
+        if is_news:
+            self._answers.clear()
+        return is_news
 
     def _update_types(self, node: Op) -> bool:
         learnt = False

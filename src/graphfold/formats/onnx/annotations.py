@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from graphfold.formats.onnx.schema import pb
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Input, Value
+from graphfold.ir.graph import Input, Model, Value
 from graphfold.ops.onnx.types import CODES
 
 
 class Annotator:
-    def __init__(self, relaid: Mapping[str, Sequence[int]]) -> None:
-        self._relaid = relaid
+    def __init__(self, model: Model) -> None:
+        self._relaid = model.relaid
+        labels = Counter(symbol.label for symbol in model.space.atoms)
+        self._clear_labels = {label for label, count in labels.items() if label and count == 1}
+        """ONNX Runtime shares buffers between tensors whose dims have the same names, and fails if those differ."""
         self._types: dict[tuple[DType, Shape | None], pb.TypeProto] = {}
 
     def inferred(self, value: Value) -> pb.TypeProto | None:
@@ -21,7 +25,7 @@ class Annotator:
             return None
         key = value.dtype, value.shape
         if key not in self._types:
-            self._types[key] = _tensor_type(*key)
+            self._types[key] = _tensor_type(*key, self._clear_labels)
         return self._types[key]
 
     def describe(self, info: pb.ValueInfoProto, name: str, value: Value, old: pb.ValueInfoProto | None) -> None:
@@ -64,7 +68,7 @@ def _permuted(old: pb.ValueInfoProto, perm: Sequence[int]) -> pb.ValueInfoProto:
     return new
 
 
-def _tensor_type(dtype: DType, shape: Shape | None) -> pb.TypeProto:
+def _tensor_type(dtype: DType, shape: Shape | None, labels: Collection[str]) -> pb.TypeProto:
     proto = pb.TypeProto()
     proto.tensor_type.elem_type = CODES[dtype]
     if shape is not None:
@@ -73,6 +77,6 @@ def _tensor_type(dtype: DType, shape: Shape | None) -> pb.TypeProto:
             dim = proto.tensor_type.shape.dim.add()
             if isinstance(size, int):
                 dim.dim_value = size
-            elif size.label:
+            elif size.label in labels:
                 dim.dim_param = size.label
     return proto

@@ -32,7 +32,7 @@ class Writer:
         self.opset = opset
         self.tensors = tensors
         self.names = Names()
-        self.annotator = Annotator(model.relaid)
+        self.annotator = Annotator(model)
         self.raises_opset = opset != versions(model.source.opset_import).get("", opset)
         needed = [ir for first, ir in _IR_VERSIONS.items() if first <= opset and self.raises_opset]
         self.ir_version: int = max([model.source.ir_version, *needed])

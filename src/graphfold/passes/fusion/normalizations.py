@@ -72,8 +72,6 @@ def _fuse(node: Op, rw: Rewriter, *, pins_layout: bool) -> Replacement:
             fused = fused or _as_layer_norm(rw, node, match, dtype)
         if pins_layout or not isinstance(match.spread.x.producer, Transpose):
             fused = fused or _as_neutral_instance_norm(rw, match, dtype)
-    elif axes == without(len(shape), (0, 1)):
-        fused = _as_instance_norm(rw, match, dtype)
     if fused := fused or _spelt_briefly(rw, match, dtype):
         rw.replace(match.result, fused)
     return None
@@ -182,7 +180,7 @@ def fuse_softmax(node: Div, rw: Rewriter) -> Replacement:
     # Along any other axis, a Softmax is slower, or means something else.
     if over.axes != ((x.rank or 0) - 1,) or exponentials.producer not in private_nodes(node.output, x):
         return None
-    return rw.make(Softmax, x, axis=over.axes[0]) if rw.supports(Softmax, x.dtype) and may_round(rw, node) else None
+    return rw.make(Softmax, x, axis=-1) if rw.supports(Softmax, x.dtype) and may_round(rw, node) else None
 
 
 RULES = [fuse_normalization, fuse_normalization_by_transposes, fuse_softmax]

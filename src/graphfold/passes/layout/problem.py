@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from graphfold.ir import dims
 from graphfold.ir.graph import Graph, Input, Model, Node, Sink, Value
 from graphfold.ops.axes import inverse, is_identity, permute, span
 from graphfold.ops.builder import Builder
@@ -245,7 +246,8 @@ def mover_for(node: Node, build: Builder) -> Mover | None:
         return products.for_product(node, build)
     if isinstance(node, Conv):
         return products.for_convolution(node, build)
-    if isinstance(node, Einsum) and (terms := node.terms):
+    # ONNX Runtime's Einsum crashes on an empty operand with some orders of its axes.
+    if isinstance(node, Einsum) and (terms := node.terms) and all(dims.at_least(x.size or 0, 1) for x in node.inputs):
         return products.Contracting(node, terms)
     if isinstance(node, Reshaping) and (source := node.x.shape) is not None and build.supports(Reshape, node.x.dtype):
         result = node.output.shape

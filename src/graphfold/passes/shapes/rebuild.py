@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ops.families.generating import Measure
@@ -20,12 +21,13 @@ from graphfold.rewrite.rule import graph_rule
 
 _MAX_DEPTH = 12
 _EXISTING_TRIED = 2
+_MAX_REPEATS = 3
 
 
 class _History:
     def __init__(self) -> None:
         self.planned_for: list[Node] = []
-        self.applied: set[tuple[int, int]] = set()
+        self.applied = Counter[tuple[int, ...]]()
 
 
 @graph_rule
@@ -34,14 +36,16 @@ def shape_arithmetic(rw: Rewriter) -> None:
     nodes = rw.nodes()
     arithmetic = {node: None for node in nodes if _is_arithmetic(node)}
     readers = {reader: None for node in arithmetic for value in node.outputs for reader in value.uses}
-    history, situation = rw.state(_History), [*arithmetic, *readers]
+    measured = [reader for node in arithmetic if isinstance(node, Measure) for reader in islice(node.x.uses, 4)]
+    history, situation = rw.state(_History), [*arithmetic, *readers, *measured]
     if not arithmetic or situation == history.planned_for:
         return
     history.planned_for = situation
     plan = _Plan(rw, nodes, arithmetic, [reader for reader in readers if reader not in arithmetic])
-    # The gates that new nodes need can eat up a gain, which then shows as the same counts again.
-    if plan.count < len(arithmetic) + len(plan.only_measured) and (plan.count, len(nodes)) not in history.applied:
-        history.applied.add((plan.count, len(nodes)))
+    # The gates that new nodes need can eat up a gain, which then shows as the same counts again and again.
+    counts = plan.count, len(arithmetic), len(nodes)
+    if plan.count < len(arithmetic) + len(plan.only_measured) and history.applied[counts] < _MAX_REPEATS:
+        history.applied[counts] += 1
         plan.apply()
 
 
