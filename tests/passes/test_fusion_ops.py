@@ -144,7 +144,8 @@ def test_a_layer_norm_is_found_however_it_is_spelt(body):
     ("shape", "axes", "parameters", "left"),
     [
         ("N,3,8", (1, 2), (3, 8), "LayerNormalization"),
-        ("N,8,H,W", (2, 3), (8, 1, 1), "InstanceNormalization"),
+        ("N,8,3,4", (2, 3), (8, 1, 1), "InstanceNormalization"),
+        ("N,8,H,W", (2, 3), (8, 1, 1), "Add BatchNormalization Div Pow ReduceMean ReduceMean Sqrt Sub"),
         ("N,8,H,W", (1,), (8, 1, 1), "Add BatchNormalization Div Pow ReduceMean ReduceMean Sqrt Sub"),
         ("3,8", (1,), (3, 1), "Add LayerNormalization Mul"),
     ],

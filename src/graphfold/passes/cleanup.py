@@ -34,7 +34,8 @@ def _needs_copy(value: Value, graph: Graph, rw: Rewriter) -> bool:
     """Whether a writer would have to copy the value to make it one more output of the graph."""
     if value.is_small_constant:
         return False
-    if value.index > 0 and rw.dialect.names_nodes and graph is rw.context.model.graph:
+    names_node = rw.dialect.names_nodes and graph is rw.context.model.graph
+    if names_node and (value.index > 0 or any(other.is_output for other in value.producer.outputs)):
         return True
     is_renamed_input = isinstance(value.producer, Input) and graph.parent is None
     return value.producer.graph is not graph or value.is_output or is_renamed_input or value.producer.keep

@@ -50,7 +50,7 @@ class _Driver:
         self.rules = rules
         self.index = RuleIndex(rule for rule in rules if rule.early)
         self.ran_at: dict[str, int] = {}
-        self.visits = self.rounds = 0
+        self.visits = self.rounds = self.inferred_at = 0
         self.cap = 0
 
     def run(self) -> None:
@@ -76,6 +76,7 @@ class _Driver:
         if model.space.is_outdated:
             self.context.inference.infer_graph(graph, always_runs=always_runs)
             model.space.is_outdated = False
+        self.inferred_at = len(self.changes)
 
     def _settle_budget(self) -> bool:
         """Grant what is asked, and then what that leads to, without a round in between."""
@@ -89,7 +90,8 @@ class _Driver:
         return has_granted
 
     def _round(self) -> bool:
-        rw, before = self.rw, len(self.changes)
+        """Says whether anything has changed since shapes were last inferred."""
+        rw, before = self.rw, self.inferred_at
         rw.worklist.reset(rw.nodes())
         self._drain()
         for rule in self.rules:
