@@ -35,7 +35,8 @@ def transposes(model, **arguments):
         ("q = QuantizeLinear <axis=-1> (t, s)  u = DequantizeLinear <axis=3> (q, s)", {"s": [0.5, 0.25, 1.0, 2.0]}),
         ("u = BatchNormalization (t, k, k, k, v)", {"k": weights(3), "v": [1.0, 2.0, 3.0]}),
         ("a = MatMul (t, w)  u = Add (a, b)", {"w": weights(4, 5), "b": weights(5)}),
-        ('u = Einsum <equation="nhwc,nvwc->nhvc"> (t, t)', {}),
+        ("u = Compress <axis=2> (t, c)", {"c": [False, True]}),
+        ("u = CenterCropPad <axes=[1,-1]> (t, s)", {"s": [5, 2]}),
     ],
 )  # fmt: skip
 def test_transposes_cancel_across(body, constants):
@@ -212,3 +213,27 @@ def test_across_loop_state_and_what_it_collects():
             y = Transpose (last)  z = Transpose <perm=[0,2,1]> (all) }"""
     )
     assert transposes(model, feeds=[{"n": 0}, {"n": 3}]) == 0
+
+
+@pytest.mark.parametrize(
+    ("op", "perm", "constants"),
+    [
+        ("Trilu (t, k)", [0, 2, 1], {"k": 1}),
+        ("ReverseSequence (t, k)", [1, 0, 2], {"k": [1, 3, 2]}),
+        ('Einsum <equation="bij,bjk->bik"> (t, t)', [1, 0, 2], {}),
+    ],
+)
+def test_two_axes_swap_across(op, perm, constants):
+    body = f"t = Transpose <perm={perm}> (x)  u = {op}  y = Transpose <perm={perm}> (u)"
+    assert counts(check(parse(f"g (float[3,3,3] x) => (float[3,3,3] y) {{ {body} }}", **constants)))["Transpose"] == 0
+
+
+def test_a_determinant_is_that_of_the_transposed_matrix():
+    text = "g (float[N,3,3] x) => (float[N] y) { t = Transpose <perm=[0,2,1]> (x)  y = Det (t) }"
+    assert counts(check(text))["Transpose"] == 0
+
+
+def test_an_einsum_that_may_be_empty_keeps_its_equation():
+    text = """g (float[3,N,3] x) => (float[N,3,3] y) {
+        t = Transpose <perm=[1,0,2]> (x)  y = Einsum <equation="bij,bjk->bik"> (t, t) }"""
+    assert counts(check(text))["Transpose"] == 1

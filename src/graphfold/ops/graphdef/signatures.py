@@ -32,8 +32,8 @@ class Argument(NamedTuple):
     def dtypes(self, attrs: Attrs) -> Sequence[DType | None] | None:
         """One for each of its tensors. None if their number is not known."""
         if self.is_list and not self.count_attr:
-            listed: Sequence[DType | None] | None = attrs.get(self.type_attr)
-            return listed
+            listed = attrs.get(self.type_attr)
+            return listed if isinstance(listed, tuple) else None
         dtype = attrs.get(self.type_attr) or dtypes.BY_NAME.get(self.dtype_name)
         count = attrs.get(self.count_attr) if self.is_list else 1
         return [dtype if isinstance(dtype, DType) else None] * count if isinstance(count, int) else None

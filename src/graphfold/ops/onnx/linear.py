@@ -67,7 +67,7 @@ class _Convolution(_Windowed, linear.Convolution):
     def _along_second_axis(self, factors: Array) -> Array | None:
         """The second axis of the weights counts within a group, and the first tells which group."""
         shape = self.weights.static_shape
-        if shape is None:
+        if shape is None or self.groups < 1 or factors.size % self.groups or shape[0] % self.groups:
             return None
         grouped = factors.reshape(self.groups, -1, *[1] * (len(shape) - 2))
         return grouped if self.groups == 1 else grouped.repeat(shape[0] // self.groups, axis=0)

@@ -39,19 +39,26 @@ def _small_array(value: Value) -> Array | None:
 
 class Trilu(SameShape):
     offset = IntOperand(1, 0)
+    upper = Attr("upper", 1)
 
     def evaluate(self, *data: Array) -> Array | None:
         if self.offset is None or data[0].ndim < 2 or not dtypes.of(data[0]).native:
             return None
         offset = max(-dims.MAX_DIM, min(self.offset, dims.MAX_DIM))
-        return np.triu(data[0], offset) if self.attrs.get("upper", 1) else np.tril(data[0], offset)
+        return np.triu(data[0], offset) if self.upper else np.tril(data[0], offset)
 
     def axis_map(self) -> AxisMap | None:
         rank = self.x.rank
         if rank is None:
             return None
         matrix = span(rank)[-2:]
-        return same_axes(rank, worked=matrix)._replace(accepts=lambda order: order[-2:] == matrix)
+        forms = [matrix] if self.offset is None else [matrix, matrix[::-1]]
+        return same_axes(rank, worked=matrix)._replace(accepts=lambda order: order[-2:] in forms)
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        if self.offset is None or order[-1] > order[-2]:
+            return build.clone(self, inputs).outputs
+        return build.clone(self, inputs, upper=int(not self.upper), offset=-max(self.offset, -dims.MAX_DIM)).outputs
 
 
 class EyeLike(SameShape):
@@ -115,9 +122,17 @@ class NonZero(Op):
 
 class Compress(Op):
     data_slots = slice(0, 2)
+    axis = Attr[int | None]("axis", None)
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.x.rank
+        return None if rank is None or self.axis is None else same_axes(rank, worked=[axis_in(self.axis, rank)])
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs, axis=moved([self.axis or 0], order)[0]).outputs
 
     def infer_shape(self) -> PartialShape:
-        shape, axis, condition = self.x.shape, self.attrs.get("axis"), _small_array(self.inputs[1])
+        shape, axis, condition = self.x.shape, self.axis, _small_array(self.inputs[1])
         if axis is None:
             shape, axis = None if shape is None else (dims.product(shape),), 0
         if shape is None:
@@ -149,6 +164,27 @@ class Unique(Op):
 class Det(Op):
     def infer_shape(self) -> PartialShape:
         return self.x.shape and self.x.shape[:-2]
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.x.rank
+        if rank is None or rank < 2:
+            return None
+        return AxisMap(rank, [span(rank)], [span(rank - 2)], accepts=lambda order: min(order[-2:]) == rank - 2)
+
+
+class ReverseSequence(SameShape):
+    """Its first two axes are the time and the batch, either way round."""
+
+    time_axis = Attr("time_axis", 0)
+    batch_axis = Attr("batch_axis", 1)
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.x.rank
+        return None if rank is None or rank < 2 else same_axes(rank)._replace(accepts=lambda order: max(order[:2]) == 1)
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        time_axis, batch_axis = moved([self.time_axis, self.batch_axis], order)
+        return build.clone(self, inputs, time_axis=time_axis, batch_axis=batch_axis).outputs
 
 
 class Loss(Op):
@@ -194,7 +230,8 @@ TABLE: dict[str, type[Node]] = {
     **recurrent.TABLE,
     **sampling.TABLE,
     **signal.TABLE,
-    **dict.fromkeys(["ReverseSequence", "TensorScatter"], SameShape),
+    "ReverseSequence": ReverseSequence,
+    "TensorScatter": SameShape,
     "Trilu": Trilu,
     "EyeLike": EyeLike,
     "OneHot": OneHot,

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, moved, same_axes
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.onnx.types import DTYPES
 from graphfold.ops.op import Op, PartialShape, axes_in, vector_length
+from graphfold.ops.params import Attr, Ints
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 class GridSample(Op):
@@ -50,12 +58,20 @@ class Col2Im(Op):
 
 
 class CenterCropPad(Op):
+    axes = Attr[Ints | None]("axes", None)
+
+    def axis_map(self) -> AxisMap | None:
+        return None if self.x.rank is None else same_axes(self.x.rank)
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs, axes=moved(self.axes or range(len(order)), order)).outputs
+
     def infer_shape(self) -> PartialShape:
         shape, target = self.x.shape, self.inputs[1].entries
         if shape is None:
             return None
         result: list[Dim | None] = list(shape)
-        for index, axis in enumerate(axes_in(self.attrs.get("axes", range(len(shape))), len(shape))):
+        for index, axis in enumerate(axes_in(self.axes or range(len(shape)), len(shape))):
             result[axis] = None if target is None else as_size(target[index])
         return result
 
