@@ -269,6 +269,12 @@ class GraphDefSketch(Sketch):
             return raw.TensorListStack(input_handle=handle, **typed)
         return raw.TensorListGetItem(input_handle=handle, index=index, **typed)
 
+    def _spell_written(self, y, *items, order):
+        array = tf.TensorArray(items[0].dtype, len(items))
+        for index in order:
+            array = array.write(index, items[index])
+        return array.stack()
+
     def _spell_scan(self, y, x):
         return tf.scan(lambda total, row: tf.tanh(total + row), x, tf.zeros_like(x[0]))
 

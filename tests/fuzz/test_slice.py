@@ -1,12 +1,14 @@
 """A quick, seeded slice of the long run."""
 
+import random
 import sys
 
 import pytest
 
-from fuzz import damage
-from fuzz.properties import Fault, Subject
-from fuzz.recipes import drawn, fault_of, shrunk
+from fuzz import damage, recipes
+from fuzz.properties import Subject
+from fuzz.recipes import Recipe, drawn, fault_of, shrunk
+from fuzz.sketch import DYNAMIC, F32
 from graphfold import passes
 from graphfold.ops.families.elementwise import Relu
 from graphfold.rewrite.rule import rule
@@ -24,12 +26,18 @@ def test_a_wrong_rule_is_found_named_and_shrunk(monkeypatch):
     def careless(node, rw):
         return node.x
 
+    names = {"sine": "Sin", "relu": "Relu", "tanh": "Tanh"}
+    steps = {random.Random(f"start{step}").random(): name for step, name in names.items()}
+
+    def one_op(g):
+        g.op(steps[g.dice.random()], g.visible[-1] if g.visible else g.source(F32, [DYNAMIC[0], 6]))
+
     monkeypatch.setattr(passes, "rules", lambda *dialects: [careless])
-    recipe, fault = next((r, f) for r in drawn("onnx", 100, 2) if (f := fault_of(Subject(r.sketch()))))
-    _, subject, fault = shrunk(recipe, fault)
-    assert isinstance(fault, Fault)
-    assert (fault.kind, fault.rule) == ("different", "careless")
-    assert "Relu" in [node.op_type for node in subject.message.graph.node[-2:]]
+    monkeypatch.setattr(recipes, "add_motif", one_op)
+    recipe = Recipe("onnx", "start", tuple(names))
+    recipe, subject, fault = shrunk(recipe, fault_of(Subject(recipe.sketch())))
+    assert (fault.kind, fault.rule, recipe.steps) == ("different", "careless", ("relu",))
+    assert [node.op_type for node in subject.message.graph.node] == ["Relu"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is set from /proc")

@@ -57,6 +57,14 @@ def running_sum(g):
     g.op("Scan", g.pick(lambda x: x.rank and min(x.shape[0]), dtype=F32))
 
 
+@motif(0.7, only="graphdef")
+def written_items(g):
+    """A TensorArray or a list that is filled in any order, and stacked."""
+    x = g.pick(dtype=F32)
+    items = [x, *(g.peer(x) for _ in range(g.one_of(0, 1, 2)))]
+    g.op("Written", *items, shape=[len(items), *x.shape], order=g.dice.sample(range(len(items)), len(items)))
+
+
 def vector(g, length, *, positive=False):
     return g.constant(g.array(F32, [length], positive=positive))
 
