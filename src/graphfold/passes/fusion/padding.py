@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 
 from graphfold.ir import dims
-from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Value
 from graphfold.ops.families.elementwise import Clip, Relu
-from graphfold.ops.families.linear import Conv, MaxPool, Pool, Sliding, Windowed
+from graphfold.ops.families.linear import Conv, MaxPool, Pool, Windowed
 from graphfold.ops.families.quantizing import Dequantize
 from graphfold.ops.families.selecting import Pad
 from graphfold.rewrite.rewriter import Rewriter
@@ -32,14 +31,10 @@ def fold_padding(node: Windowed, rw: Rewriter) -> Replacement:
         if own is None or not isinstance(before, int) or not isinstance(after, int) or min(before, after) < 0:
             return None
         padding.append((own[0] + before, own[1] + after))
-    if isinstance(node, Pool) and not all(map(_has_input, sliding, padding, node.spatial_sizes(pad.x) or ())):
+    # A pool refuses an empty image, but not one that is all padding.
+    if isinstance(node, Pool) and not all(dims.at_least(size, 1) for size in node.spatial_sizes(pad.x) or (0,)):
         return None
     return node.with_padding(rw, pad.x, padding)
-
-
-def _has_input(axis: Sliding, padding: tuple[int, int], size: Dim) -> bool:
-    """A pool refuses an empty image, which the Pad may have made large enough."""
-    return dims.at_least(size, 1) or dims.at_least(axis.extent, sum(padding) + 1)
 
 
 def _acts_alike(pad: Pad, node: Windowed) -> bool:

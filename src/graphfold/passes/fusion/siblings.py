@@ -5,6 +5,7 @@ What then follows every part alike moves in front of the Split. Each element is 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ from graphfold.rewrite.rule import Replacement, rule
 
 _MIN_TERMS = 256
 """With fewer products to an element, the Split's copy costs more than a tenth of the layers' time."""
+_CACHE_BYTES = 2 << 20
+"""Copying a larger result is slower still, since it comes from memory."""
 
 
 class _Sibling(NamedTuple):
@@ -64,6 +67,9 @@ def _as_sibling(node: Node) -> _Sibling | None:
     else:
         sibling = _Sibling(node, weights, 1, 3)
     if sibling is None or not weights.size or weights.size // sibling.channels < _MIN_TERMS or not node.output.uses:
+        return None
+    known_sizes = [size for size in node.output.shape or () if isinstance(size, int)]
+    if weights.dtype.bytes_for(math.prod(known_sizes)) > _CACHE_BYTES:
         return None
     vector = sibling.vector
     return sibling if vector is None or (vector.tensor and vector.shape in ((), (1,), (sibling.channels,))) else None
