@@ -39,7 +39,7 @@ def run(
         context.budget = Budget(int(growth.nbytes + growth.share * document.model.nbytes))
     document.dialect.preferred_layout = options.layout
     if options.opset is not None:
-        from graphfold.passes.fusion.opsets import raise_opset
+        from graphfold.passes.onnx_opsets import raise_opset
 
         raise_opset(context, options.opset)
     change_interface(context, options.input_layout, options.output_layout)

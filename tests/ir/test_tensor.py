@@ -5,7 +5,8 @@ import pytest
 
 from graphfold.formats.stores import MemoryStore
 from graphfold.ir import dtypes, tensor
-from graphfold.ir.tensor import ArrayTensor, StoredTensor, same_elements, uniform_element
+from graphfold.ir.comparing import same_elements, uniform_element
+from graphfold.ir.tensor import ArrayTensor, StoredTensor
 
 ARRAY = np.arange(6 * 1 * 40 * 300, dtype=np.float32).reshape(6, 1, 40, 300)
 DERIVATIONS = {

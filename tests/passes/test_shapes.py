@@ -79,8 +79,8 @@ def test_a_slice_may_be_shorter_than_its_bound():
     check(graph("float[N,T] x", "int64[2] y", body, two=[2]), sizes=[*SIZES, {"N": 5}])
 
 
-@pytest.mark.parametrize(("other", "label"), [("M", "N"), ("N", "")])
-def test_annotations_name_a_size_only_if_no_other_has_that_name(other, label):
+@pytest.mark.parametrize(("other", "label"), [("M", "N"), ("N", "N_0")])
+def test_annotations_give_one_name_only_to_sizes_that_are_equal(other, label):
     text = f"g (float[N] x, float[{other}] z) => (float[?] y) {{ i = Identity(x) s = Sin(i) y = Concat<axis=0>(s, z) }}"
     (info,) = check(text).graph.value_info
     assert info.type.tensor_type.shape.dim[0].dim_param == label

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -69,12 +69,15 @@ class Tensor:
         box = (*[slice(0, 1)] * axis, slice(0, rows), *(slice(0, dim) for dim in self.shape[axis + 1 :]))
         return self.region(box).reshape(-1)[:count]
 
-    def pieces(self) -> Iterator[Array]:
-        """The elements in row-major order, in arrays of a bounded size."""
+    def boxes(self) -> Iterable[Region]:
+        """Regions of a bounded size that cover it in row-major order."""
         limit = PIECE_BYTES * (_COLUMN_PIECES if self.reads_columns else 1)
         if self.nbytes <= limit or self.dtype.bits < 8:
-            return iter([self.array()])
-        return map(self.region, _boxes(self.shape, limit * 8 // self.dtype.bits))
+            return [tuple(slice(0, dim) for dim in self.shape)]
+        return _boxes(self.shape, limit * 8 // self.dtype.bits)
+
+    def pieces(self) -> Iterator[Array]:
+        return map(self.region, self.boxes())
 
     def chunks(self) -> Iterator[bytes | memoryview]:
         """The little-endian, packed bytes of a tensor that is not of strings."""
@@ -208,8 +211,6 @@ class _Reshaped(Tensor):
 
 
 _MAX_DEPTH = 12
-_SAMPLE_SIZE = 64
-_HEAD_SIZE = 16
 _FAR_STRIDE = 1024
 _TILE = 32
 
@@ -241,48 +242,6 @@ def concatenated(tensors: Sequence[Tensor], axis: int) -> Tensor:
     # Each element comes from one part, so only the costliest counts.
     costliest, shape = max(tensors, key=lambda part: (part.reads_columns, part.depth)), tensors[0].shape
     return deferred(costliest.dtype, (*shape[:axis], ends[-1], *shape[axis + 1 :]), compute, [costliest])
-
-
-def sample(tensor: Tensor) -> Hashable:
-    """Something cheap that equal tensors share. For a tiny one it is all of its content."""
-    if tensor.sampled is None:
-        tensor.sampled = _sample(tensor)
-    return tensor.sampled
-
-
-def _sample(tensor: Tensor) -> Hashable:
-    if tensor.dtype is dtypes.STRING:
-        return tensor.shape, tuple(tensor.array().flat)
-    if tensor.size <= _SAMPLE_SIZE:
-        return tensor.dtype, tensor.shape, tensor.array().tobytes()
-    return tensor.dtype, tensor.shape, tensor.head(_HEAD_SIZE).tobytes()
-
-
-def uniform_element(tensor: Tensor) -> Any:
-    """The Python value that every element has, bit for bit, or None."""
-    if not tensor.size or not (tensor.dtype.native or tensor.dtype is dtypes.BFLOAT16):
-        return None
-    if tensor.size == 1:
-        return tensor.array().item()
-    head = tensor.head(min(tensor.size, _HEAD_SIZE))
-    first = head[:1].tobytes()
-    if head.tobytes() != first * head.size:
-        return None
-    if tensor.is_vast or any(piece.tobytes() != first * piece.size for piece in tensor.pieces()):
-        return None
-    return head[0].item()
-
-
-def same_elements(a: Tensor, b: Tensor) -> bool:
-    """Whether two tensors of one type and shape have the same bits. It stops at the first piece that differs."""
-    if a is b or a.size <= _SAMPLE_SIZE:
-        return sample(a) == sample(b)
-    if a.dtype is dtypes.STRING:
-        return list(a.array().flat) == list(b.array().flat)
-    if a.nbytes <= SMALL_BYTES or a.dtype.bits < 8:
-        return a.array().tobytes() == b.array().tobytes()
-    boxes = _boxes(a.shape, PIECE_BYTES * 8 // a.dtype.bits)
-    return all(a.region(box).tobytes() == b.region(box).tobytes() for box in boxes)
 
 
 def _contiguous(view: Array) -> Array:

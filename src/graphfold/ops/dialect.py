@@ -27,6 +27,8 @@ class Dialect:
     """A tensor is named after its node, so only a first output can be given any name."""
     most_broadcast_axes: ClassVar[float] = float("inf")
     """Above this rank, its runtime broadcasts only some patterns of axes, so none may be changed."""
+    has_data_formats: ClassVar[bool] = False
+    """Its convolutions, pools and batch norms each say where their channels are."""
     matmul_takes_any_rank: ClassVar[bool] = False
 
     def __init__(self, version: int) -> None:

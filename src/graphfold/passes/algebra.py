@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from graphfold.ir import dtypes
+from graphfold.ir.comparing import uniform_element
 from graphfold.ir.graph import Node, Value
-from graphfold.ir.tensor import uniform_element
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.selecting import Concat

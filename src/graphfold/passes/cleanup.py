@@ -7,8 +7,9 @@ from collections.abc import Collection, Hashable
 from typing import Any
 
 from graphfold.ir import dtypes
+from graphfold.ir.comparing import same_elements, sample
 from graphfold.ir.graph import Constant, Graph, Input, Node, Value
-from graphfold.ir.tensor import Tensor, same_elements, sample
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.families.elementwise import Dropout, Elementwise, Identity
 from graphfold.ops.op import Op
 from graphfold.rewrite.rewriter import Rewriter

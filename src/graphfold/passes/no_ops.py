@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from graphfold.ir.comparing import uniform_element
 from graphfold.ir.graph import Constant, Value
-from graphfold.ir.tensor import uniform_element
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.families.reshaping import Reshaping, Squeeze

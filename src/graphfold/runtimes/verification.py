@@ -44,10 +44,6 @@ class Verdict(NamedTuple):
     """The rule that made the first wrong change, at `node`."""
     node: str | None = None
 
-    @property
-    def exit_status(self) -> int:
-        return ("same", "different", "unchecked").index(self.outcome)
-
 
 def read_data(path: Path) -> dict[str, Array]:
     try:

@@ -16,6 +16,8 @@ from graphfold.passes.layout.mincut import SINK, SOURCE, Network
 from support.onnx import check, nodes, parse
 
 LAYOUT_RULES = ["solve-layout", "transpose-chain", "identity-transpose", "sibling-transposes"]
+FIXED = "RandomUniformLike"
+"""It keeps the shape and has no axis map."""
 TWO_LAYOUTS = [(0, 1, 2), (2, 0, 1)]
 ALL_LAYOUTS = list(itertools.permutations(range(3)))
 
@@ -75,11 +77,11 @@ class RandomGraph:
                 constants |= {f"end{index}": [shape[0]], f"axis{index}": [layout.index(0)]}
                 lines.append(f"v{index} = Slice ({operands}, zero, end{index}, axis{index})")
             else:
-                op = {"Concat": f"Concat <axis = {layout.index(0)}>", "Fixed": "Trilu"}.get(kind, kind)
+                op = {"Concat": f"Concat <axis = {layout.index(0)}>", "Fixed": FIXED}.get(kind, kind)
                 lines.append(f"v{index} = {op} ({operands})")
         outputs = []
         for index, layout in self.outputs:
-            lines.append(f"y{index} = Trilu ({read(index, layout)})")
+            lines.append(f"y{index} = {FIXED} ({read(index, layout)})")
             outputs.append(f"float{[self.ops[index][2][axis] for axis in layout]} y{index}")
         return parse(f"g ({', '.join(inputs)}) => ({', '.join(outputs)}) {{ {' '.join(lines)} }}", **constants)
 

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from graphfold.formats.onnx.schema import pb
-from graphfold.ir.dims import Shape
+from graphfold.ir.dims import Expr, Shape
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Input, Model, Value
 from graphfold.ops.onnx.types import CODES
+
+_LONGEST_NAME = 24
 
 
 class Annotator:
     def __init__(self, model: Model) -> None:
         self._relaid = model.relaid
-        labels = Counter(symbol.label for symbol in model.space.atoms)
-        self._clear_labels = {label for label, count in labels.items() if label and count == 1}
-        """ONNX Runtime shares buffers between tensors whose dims have the same names, and fails if those differ."""
+        self._labels = Counter(symbol.label for symbol in model.space.atoms)
+        self._names: dict[Expr, str] = {}
+        self._taken = set(self._labels)
         self._types: dict[tuple[DType, Shape | None], pb.TypeProto] = {}
 
     def inferred(self, value: Value) -> pb.TypeProto | None:
@@ -25,7 +27,7 @@ class Annotator:
             return None
         key = value.dtype, value.shape
         if key not in self._types:
-            self._types[key] = _tensor_type(*key, self._clear_labels)
+            self._types[key] = self._tensor_type(*key)
         return self._types[key]
 
     def describe(self, info: pb.ValueInfoProto, name: str, value: Value, old: pb.ValueInfoProto | None) -> None:
@@ -58,6 +60,33 @@ class Annotator:
             elif size.label and (isinstance(value.producer, Input) or not dim.dim_param):
                 dim.dim_param = size.label
 
+    def _tensor_type(self, dtype: DType, shape: Shape | None) -> pb.TypeProto:
+        proto = pb.TypeProto()
+        proto.tensor_type.elem_type = CODES[dtype]
+        if shape is not None:
+            proto.tensor_type.shape.SetInParent()
+            for size in shape:
+                if isinstance(size, int):
+                    proto.tensor_type.shape.dim.add(dim_value=size)
+                else:
+                    proto.tensor_type.shape.dim.add(dim_param=self._name(size))
+        return proto
+
+    def _name(self, size: Expr) -> str:
+        """Sizes have one name only if they are proved equal, whatever the inputs call them.
+
+        ONNX Runtime shares a buffer between tensors whose dims have the same names, and fails if they differ.
+        """
+        if size.label and self._labels[size.label] == 1:
+            return size.label
+        if size not in self._names:
+            name = spelt if len(spelt := repr(size)) <= _LONGEST_NAME and "?" not in spelt else "size"
+            while name in self._taken:
+                name = f"{name}_{len(self._names)}"
+            self._names[size] = name
+            self._taken.add(name)
+        return self._names[size]
+
 
 def _permuted(old: pb.ValueInfoProto, perm: Sequence[int]) -> pb.ValueInfoProto:
     new, sizes = pb.ValueInfoProto(), old.type.tensor_type.shape.dim
@@ -66,17 +95,3 @@ def _permuted(old: pb.ValueInfoProto, perm: Sequence[int]) -> pb.ValueInfoProto:
         for dim, axis in zip(new.type.tensor_type.shape.dim, perm, strict=True):
             dim.CopyFrom(sizes[axis])
     return new
-
-
-def _tensor_type(dtype: DType, shape: Shape | None, labels: Collection[str]) -> pb.TypeProto:
-    proto = pb.TypeProto()
-    proto.tensor_type.elem_type = CODES[dtype]
-    if shape is not None:
-        proto.tensor_type.shape.SetInParent()
-        for size in shape:
-            dim = proto.tensor_type.shape.dim.add()
-            if isinstance(size, int):
-                dim.dim_value = size
-            elif size.label in labels:
-                dim.dim_param = size.label
-    return proto

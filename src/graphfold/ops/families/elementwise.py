@@ -261,6 +261,13 @@ class Ceil(Unary):
     kernel = np.ceil
 
 
+TRIGONOMETRY = {
+    name: pointwise(getattr(np, name.replace("A", "arc").lower()), Unary)
+    for name in "Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh".split()
+}
+"""By the names that both formats give them. No rule needs to tell them apart."""
+
+
 # Activations
 
 

@@ -63,6 +63,10 @@ class LeakyRelu(Unary):
 class PRelu(Elementwise):
     """Its second input, the slope below zero, broadcasts onto the first and never the other way."""
 
+    @property
+    def broadcasts(self) -> bool:
+        return False
+
     def infer_shape(self) -> PartialShape:
         return self.x.shape
 

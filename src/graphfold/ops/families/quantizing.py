@@ -26,3 +26,11 @@ class Dequantize(Converting):
 
     def infer_shape(self) -> PartialShape:
         return self.x.shape
+
+
+class DynamicQuantize(Converting):
+    """Finds its own scale and zero point, which are its other outputs."""
+
+
+class MatMulInteger(Op):
+    """The product of two matrices of integers. Its other inputs are their zero points."""

@@ -19,6 +19,7 @@ class GraphDefDialect(Dialect):
     runs_every_node = False
     names_nodes = True
     most_broadcast_axes = 5
+    has_data_formats = True
     table = {**table.TABLE, **flow.TABLE, **functional.TABLE}
 
     def runs(self, op_type: str, dtype: DType) -> bool:

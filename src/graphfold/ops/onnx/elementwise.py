@@ -16,7 +16,7 @@ from graphfold.ops.families import casts
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.families.elementwise import Elementwise, Predicate, Unary, pointwise
 from graphfold.ops.onnx.types import TypeAttr
-from graphfold.ops.op import PartialShape, TensorType
+from graphfold.ops.op import TensorType
 from graphfold.ops.params import Param
 
 
@@ -76,17 +76,6 @@ class Dropout(family.Dropout):
         return [(self.x.dtype, self.x.shape), (dtypes.BOOL if self.version >= 10 else self.x.dtype, self.x.shape)]
 
 
-class PRelu(Elementwise):
-    """The slope broadcasts onto the input, never the other way."""
-
-    @property
-    def broadcasts(self) -> bool:
-        return False
-
-    def infer_shape(self) -> PartialShape:
-        return self.x.shape
-
-
 def _unary(kernel: family.Kernel | None = None) -> type[Elementwise]:
     return pointwise(kernel, Unary)
 
@@ -116,28 +105,13 @@ TABLE: dict[str, type[Node]] = {
     "Erf": family.Erf,
     "Floor": family.Floor,
     "Ceil": family.Ceil,
-    "Round": _unary(np.rint),
     "Sign": _unary(),
-    "Log": _unary(np.log),
-    "Sin": _unary(np.sin),
-    "Cos": _unary(np.cos),
-    "Tan": _unary(np.tan),
-    "Asin": _unary(np.arcsin),
-    "Acos": _unary(np.arccos),
-    "Atan": _unary(np.arctan),
-    "Sinh": _unary(np.sinh),
-    "Cosh": _unary(np.cosh),
-    "Asinh": _unary(np.arcsinh),
-    "Acosh": _unary(np.arccosh),
-    "Atanh": _unary(np.arctanh),
+    **family.TRIGONOMETRY,
     # Activations
     "Relu": family.Relu,
-    "Clip": Clip,
     "Tanh": family.Tanh,
     "Sigmoid": family.Sigmoid,
-    "PRelu": PRelu,
-    **dict.fromkeys("Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Selu Shrink".split(), Unary),
-    **dict.fromkeys("Softplus Softsign Swish ThresholdedRelu".split(), Unary),
+    **dict.fromkeys("Celu Elu Selu Shrink Swish ThresholdedRelu".split(), Unary),
     # Comparison and logic
     "Equal": family.Equal,
     "Less": family.Less,

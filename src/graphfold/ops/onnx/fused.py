@@ -40,10 +40,6 @@ class LeakyRelu(family.LeakyRelu):
     alpha = _float_attr("alpha", 0.01)
 
 
-class PRelu(elementwise.PRelu, family.PRelu):
-    pass
-
-
 class HardSigmoid(family.HardSigmoid):
     alpha = _float_attr("alpha", 0.2)
     beta = _float_attr("beta", 0.5)
@@ -149,7 +145,7 @@ TABLE: dict[str, type[Node]] = {
     "Round": family.Round,
     "Clip": Clip,
     "LeakyRelu": LeakyRelu,
-    "PRelu": PRelu,
+    "PRelu": family.PRelu,
     "HardSigmoid": HardSigmoid,
     "HardSwish": family.HardSwish,
     "Gelu": Gelu,

@@ -59,9 +59,7 @@ class Dequantize(_Scaled, quantizing.Dequantize):
         return self._stated_dtype or self.inputs[1].dtype
 
 
-class DynamicQuantize(quantizing.Converting):
-    """Finds its own scale and zero point, which are its other outputs."""
-
+class DynamicQuantize(quantizing.DynamicQuantize):
     def infer(self) -> Sequence[TensorType]:
         return [(dtypes.UINT8, self.x.shape), (dtypes.FLOAT32, ()), (dtypes.UINT8, ())]
 
@@ -69,7 +67,7 @@ class DynamicQuantize(quantizing.Converting):
         return None if self.x.rank is None else same_axes(self.x.rank)
 
 
-class MatMulInteger(Op):
+class MatMulInteger(quantizing.MatMulInteger):
     def infer(self) -> Sequence[TensorType]:
         return [(dtypes.INT32, product_shape(self.x.shape, self.inputs[1].shape))]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
+from graphfold.ir.comparing import sample
 from graphfold.ir.graph import ABSENT, Constant, Graph, Node, Value
-from graphfold.ir.tensor import sample
 from graphfold.ops.families.control import Control
 from graphfold.ops.op import Op, origin
 from graphfold.rewrite.rewriter import Rewriter

@@ -12,8 +12,7 @@ from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.elementwise import Ceil, Elementwise, Floor, Predicate
 from graphfold.ops.families.fused import Round
 from graphfold.ops.families.generating import Range
-from graphfold.ops.families.quantizing import Quantize
-from graphfold.ops.onnx.quantizing import DynamicQuantize
+from graphfold.ops.families.quantizing import DynamicQuantize, Quantize
 from graphfold.ops.op import Op
 from graphfold.passes.fusion.commuting import data_uses
 from graphfold.rewrite.rewriter import Rewriter

@@ -76,7 +76,7 @@ def scale_and_shift_as_batch_norm(node: Op, rw: Rewriter) -> Replacement:
     """x * a + b = batch_norm(x), for an image with one a and one b per channel."""
     shape, dtype = node.output.shape, node.output.dtype
     # A format that has a choice of layouts fuses the two nodes well enough, and has batch norms for some layouts only.
-    if shape is None or len(shape) < 4 or dtype is None or rw.dialect.name != "onnx":
+    if shape is None or len(shape) < 4 or dtype is None or rw.dialect.has_data_formats:
         return None
     chain = _chain(node) if isinstance(shape[1], int) and rw.supports(BatchNorm, dtype) else []
     if len(chain) < 2 or not isinstance(shape[1], int) or shape[2:] == (1, 1) or decides_integer(node.output):

@@ -16,9 +16,9 @@ from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ir.tensor import Tensor, concatenated
 from graphfold.ops.families.linear import Conv
 from graphfold.ops.families.matmul import Gemm, MatMul
+from graphfold.ops.families.quantizing import MatMulInteger
 from graphfold.ops.families.reshaping import Reshaping, Transpose
 from graphfold.ops.families.selecting import Concat, Split
-from graphfold.ops.onnx.quantizing import MatMulInteger
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.affine import Affine, as_step, as_vector

@@ -58,7 +58,7 @@ class Mapped(Mover):
 
 def _is_held(node: Op, axis_map: AxisMap, dialect: Dialect) -> bool:
     """Whether another order, though the op can be written in it, might not run where the model does."""
-    if isinstance(node, Spatial) and dialect.name == "graphdef":
+    if isinstance(node, Spatial) and dialect.has_data_formats:
         return node.channels_last == (dialect.preferred_layout == "NHWC")
     if axis_map.broadcasts and axis_map.rank > dialect.most_broadcast_axes:
         return any(value.shape != node.output.shape and not _is_single(value) for value in node.data)

@@ -24,7 +24,7 @@ _MAX_SHIFT = 1e3
 
 def scaling_for(node: BatchNorm, build: Builder) -> Mover | None:
     parameters = [value.array for value in node.inputs[1:] if value.array is not None and value.rank == 1]
-    if build.dialect.name != "onnx" or len(parameters) != 4 or node.x.dtype is not dtypes.FLOAT32:
+    if build.dialect.has_data_formats or len(parameters) != 4 or node.x.dtype is not dtypes.FLOAT32:
         return None
     scale, offset, mean, variance = (array.astype(np.float64) for array in parameters)
     with np.errstate(all="ignore"):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphfold.ir import dtypes, order
+from graphfold.ir.comparing import same_elements
 from graphfold.ir.graph import Constant, Input, Node, Sink, Value
-from graphfold.ir.tensor import same_elements
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.graphdef.flow import ControlTrigger, Merge, Switch

@@ -8,7 +8,7 @@ import pytest
 import graphfold
 from graphfold.errors import OptionError
 from graphfold.ops.onnx.dialect import NEWEST_OPSET, OLDEST_OPSET
-from graphfold.passes.fusion.opsets import CONVERSIONS
+from graphfold.passes.onnx_opsets import CONVERSIONS
 from support.onnx import check, nodes, ops, parse, weights
 
 
