@@ -16,8 +16,6 @@ from graphfold.passes.layout.mincut import SINK, SOURCE, Network
 from support.onnx import check, nodes, parse
 
 LAYOUT_RULES = ["solve-layout", "transpose-chain", "identity-transpose", "sibling-transposes"]
-FIXED = "RandomUniformLike"
-"""It keeps the shape and has no axis map."""
 TWO_LAYOUTS = [(0, 1, 2), (2, 0, 1)]
 ALL_LAYOUTS = list(itertools.permutations(range(3)))
 
@@ -62,7 +60,7 @@ class RandomGraph:
         return min(map(self.cost, itertools.product(*options)))
 
     def model(self):
-        lines, inputs, constants = [], [], {"zero": [0]}
+        lines, inputs, constants = [], ["int64 diagonal"], {"zero": [0]}
 
         def read(index, layout):
             stored, name = self.ops[index][3], f"t{len(lines)}"
@@ -76,12 +74,14 @@ class RandomGraph:
             elif kind == "Slice":
                 constants |= {f"end{index}": [shape[0]], f"axis{index}": [layout.index(0)]}
                 lines.append(f"v{index} = Slice ({operands}, zero, end{index}, axis{index})")
+            elif kind == "Fixed":  # With a diagonal that is not known, Trilu can't swap its axes.
+                lines.append(f"v{index} = Trilu ({operands}, diagonal)")
             else:
-                op = {"Concat": f"Concat <axis = {layout.index(0)}>", "Fixed": FIXED}.get(kind, kind)
+                op = f"Concat <axis = {layout.index(0)}>" if kind == "Concat" else kind
                 lines.append(f"v{index} = {op} ({operands})")
         outputs = []
         for index, layout in self.outputs:
-            lines.append(f"y{index} = {FIXED} ({read(index, layout)})")
+            lines.append(f"y{index} = Trilu ({read(index, layout)}, diagonal)")
             outputs.append(f"float{[self.ops[index][2][axis] for axis in layout]} y{index}")
         return parse(f"g ({', '.join(inputs)}) => ({', '.join(outputs)}) {{ {' '.join(lines)} }}", **constants)
 
