@@ -183,3 +183,50 @@ def test_a_roll_along_a_dynamic_axis_stays():
     text = """g (float[N,16] x) => (float[N,16] y) {
         p = Slice(x, zero, one) q = Slice(x, one, end) y = Concat<axis=0>(q, p) }"""
     assert_stays(parse(text, zero=[0], one=[1], end=[END]))
+
+
+@pytest.mark.parametrize(("scales", "reshapes"), [((2, 4, 1), 0), ((2, 1, 1), 2)])
+def test_a_constant_between_reshapes_takes_their_shape_if_it_does_not_grow(scales, reshapes):
+    text = "g (float[N,8,3] x) => (float[N,8,3] y) { a = Reshape(x, s) b = Max(a, k) y = Reshape(b, t) }"
+    assert counts(check(parse(text, s=[0, 2, 4, 3], t=[0, 8, 3], k=weights(*scales))))["Reshape"] == reshapes
+
+
+@pytest.mark.parametrize(
+    ("body", "constants", "left"),
+    [
+        ("a = Pad(x, p) y = Pad(a, p)", {"p": [0, 1, 1, 2]}, "Pad"),
+        ("a = Pad(x, p, k) y = Pad(a, p)", {"p": [0, 1, 1, 2], "k": 1.0}, "Pad Pad"),
+        ("a = Pad(x, p) y = Pad(a, q)", {"p": [0, -1, 0, 0], "q": [0, 1, 0, 0]}, "Pad Pad"),
+        ('a = Pad<mode="edge">(x, p) y = Pad(a, p)', {"p": [0, 1, 0, 2]}, "Pad Pad"),
+        ("a = Pad(x, p) y = Slice(a, i, j, k)", {"p": [0, 1, 0, 2], "i": [2], "j": [7], "k": [1]}, "Slice"),
+        ("a = Pad(x, p) y = Slice(a, i, j, k)", {"p": [0, 1, 0, 2], "i": [2], "j": [8], "k": [1]}, "Pad Slice"),
+        ("a = Tile(x, p) y = Tile(a, q)", {"p": [1, 2], "q": [2, 3]}, "Tile"),
+        ("a = Gather<axis=1>(x, p) y = Gather<axis=1>(a, q)", {"p": [3, 1, -1], "q": [-1, 0]}, "Gather"),
+        ("a = Gather<axis=1>(x, p) y = Gather<axis=0>(a, q)", {"p": [3, 1, -1], "q": [-1, 0]}, "Gather Gather"),
+        ("a, b = Split<axis=1>(x, p) y = Slice(b, i, j, i)", {"p": [2, 4], "i": [1], "j": [3]}, "Slice"),
+        ("a, b = Split<axis=1>(x, p) c, d = Split<axis=1>(b, q) y = Sum(a, c, d)", {"p": [2, 4], "q": [2, 2]},
+         "Split Sum"),
+        ("s = Shape(x) n = Gather(s, z) r = Range(z, n, i) g = Gather(x, r) y = Sin(g)", {"z": 0, "i": 1}, "Sin"),
+    ],
+)  # fmt: skip
+def test_an_op_on_its_own_kind(body, constants, left):
+    assert ops(check(parse(f"g (float[N,6] x) => (float[?,?] y) {{ {body} }}", **constants))) == left
+
+
+@pytest.mark.parametrize(
+    ("dtype", "op", "first", "count"),
+    [
+        ("float", "ReduceSum", 1, 1),
+        ("float", "ReduceSum", 0, 2),
+        ("float", "ReduceMax", 1, 2),
+        ("int32", "ReduceMax", 1, 1),
+    ],
+)
+def test_a_reduction_of_a_reduction(dtype, op, first, count):
+    text = f"g ({dtype}[2,3,4] x) => ({dtype}[?] y) {{ a = {op}<keepdims=0>(x, p) y = {op}<keepdims=0>(a, q) }}"
+    assert counts(check(parse(text, p=[first], q=[-1])))[op] == count
+
+
+def test_integer_constants_are_gathered_even_where_they_wrap():
+    text = "g (int64[N] x) => (int64[N] y) { a = Add(k, x) b = Add(a, k) c = Mul(b, k) y = Mul(c, k) }"
+    assert ops(check(parse(text, k=2**62 + 1))) == "Add Mul"

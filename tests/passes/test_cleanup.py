@@ -27,6 +27,11 @@ def test_inference_dropout_goes():
     assert ops(check("g (float[2] x) => (float[2] y) { d = Dropout(x) y = Sin(d) }")) == "Sin"
 
 
+def test_a_dropout_that_drops_nothing_goes():
+    text = "g (float[2] x) => (float[2] y) { d = Dropout(x, r, t) y = Sin(d) }"
+    assert ops(check(parse(text, r=0.0, t=True))) == "Sin"
+
+
 def test_dropout_stays_for_its_mask():
     assert_stays("g (float[2] x) => (bool[2] mask) { d, mask = Dropout(x) }")
 

@@ -8,6 +8,7 @@ from typing import Any
 from graphfold.ir.comparing import uniform_element
 from graphfold.ir.graph import Constant, Value
 from graphfold.ops.families import elementwise as ew
+from graphfold.ops.families.generating import Range
 from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.families.reshaping import Reshaping, Squeeze
 from graphfold.ops.families.selecting import Concat, Expand, Gather, Pad, Split, Stack, Tile, Unstack
@@ -43,7 +44,7 @@ def empty_pad(node: Pad, rw: Rewriter) -> Replacement:
     return node.x if amounts is not None and all(pair == (0, 0) for pair in amounts) else None
 
 
-@rule(Gather, reading=Constant)
+@rule(Gather, reading=(Constant, Range))
 def gather_in_order(node: Gather, rw: Rewriter) -> Replacement:
     """A Gather of every position, in order, only reshapes x."""
     axis, shape, count = node.position, node.x.shape, node.indices.size
@@ -51,6 +52,8 @@ def gather_in_order(node: Gather, rw: Rewriter) -> Replacement:
         return None  # Sizes are picked in whichever way their arithmetic is shortest.
     if axis is None or shape is None or count != shape[axis] or node.output.shape is None:
         return None
+    if isinstance(counter := node.indices.producer, Range):
+        return node.x if (counter.inputs[0].ints, counter.inputs[2].ints) == ((0,), (1,)) else None
     indices = node.indices.ints
     if indices is None or not all(index in (at, at - len(indices) * node.wraps) for at, index in enumerate(indices)):
         return None

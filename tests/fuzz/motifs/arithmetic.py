@@ -142,6 +142,13 @@ def integers(g):
     g.binary(g.one_of("Div", "Mod", "FloorDiv"), x, g.one_of(1, 2, 3, -2))
 
 
+@motif(0.7)
+def integer_steps(g):
+    x, name = g.pick(dtype=g.one_of(I32, I64)), g.one_of("Add", "Mul")
+    with g.set_aside():
+        g.binary(name, g.binary(name, x, g.one_of(2, -3, 2**30)), g.one_of(3, -1, 2**30))
+
+
 @motif(0.5)
 def extremes(g):
     """Constants whose product overflows, or that are not finite."""

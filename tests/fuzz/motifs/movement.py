@@ -163,6 +163,27 @@ def split(g):
         parts[-1].is_read = len(parts) > 1
 
 
+@motif(1.5)
+def parts_of_parts(g):
+    x = ranked(g)
+    axis = g.axis(x, lambda size: (size.fixed or 0) > 2)
+    total = x.shape[axis].fixed
+    first, rest = pieces(g, x, axis, [1, total - 1])
+    if g.chance(0.5):
+        g.concat([*pieces(g, rest, axis, [1, total - 2])[::-1], first], axis)
+    else:
+        g.slice(rest, (axis, g.one_of(0, 1, -1), g.one_of(1, 2, END), 1))
+
+
+@motif()
+def scaled_between_reshapes(g):
+    x = g.source(F32, [*g.some_shape(1), 6, g.one_of(1, 2)])
+    batch, _, last = x.shape
+    y = g.op("Reshape", x, g.sizes([-1, 2, 3, last]), shape=[batch, 2, 3, last])
+    y = g.binary(g.one_of("Mul", "Sub"), y, g.array(F32, g.one_of([2, 3, 1], [3, 1], [1, 2, 3, last.fixed])))
+    g.op("Reshape", y, g.sizes([-1, 6, last]), shape=x.shape)
+
+
 @motif(3)
 def gather(g):
     x = ranked(g)

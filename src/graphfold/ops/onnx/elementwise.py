@@ -70,7 +70,8 @@ class Dropout(family.Dropout):
     @property
     def is_inference(self) -> bool:
         training = self.operand(2)
-        return training is None or training.ints == (0,)
+        drops_nothing = (ratio := self.operand(1)) is not None and ratio.scalar == 0
+        return training is None or training.ints == (0,) or drops_nothing
 
     def infer(self) -> Sequence[TensorType]:
         return [(self.x.dtype, self.x.shape), (dtypes.BOOL if self.version >= 10 else self.x.dtype, self.x.shape)]

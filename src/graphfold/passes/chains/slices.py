@@ -5,9 +5,9 @@ from __future__ import annotations
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim
 from graphfold.ops.families.reshaping import Reshaping
-from graphfold.ops.families.selecting import Gather
+from graphfold.ops.families.selecting import Gather, Pad, Split
 from graphfold.ops.families.slicing import Cut, Slice
-from graphfold.passes.chains.spans import span_of
+from graphfold.passes.chains.spans import Span, slice_span, span_of
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -79,4 +79,25 @@ def reshaped_pick(node: Reshaping, rw: Rewriter) -> Replacement:
     return None
 
 
-RULES = [slice_chain, reshaped_pick]
+@rule(Slice, reading=(Pad, Split))
+def slice_of_original(node: Slice, rw: Rewriter) -> Replacement:
+    """A Slice of a Pad that takes no padding, or of the only part of a Split that is read, is one of their input."""
+    inner, span = node.x.producer, span_of(node.output)
+    if span is None or len(node.x.uses) > 1 or node.output.entries is not None:
+        return None
+    if isinstance(inner, Pad) and (amounts := inner.amounts) is not None and inner.x.shape is not None:
+        others = [pair for axis, pair in enumerate(amounts) if axis != span.axis]
+        offset = -amounts[span.axis][0]
+        is_inside = dims.at_least(span.start + offset, 0) and dims.at_most(span.stop + offset, inner.x.shape[span.axis])
+        if not is_inside or any(pair != (0, 0) for pair in others) or not dims.at_least(amounts[span.axis][1], 0):
+            return None
+    elif isinstance(inner, Split) and (part := span_of(node.x)) is not None and part.axis == span.axis:
+        if any(other.uses for other in inner.outputs if other is not node.x):
+            return None
+        offset = part.start
+    else:
+        return None
+    return slice_span(Span(inner.x, span.axis, span.start + offset, span.stop + offset), rw)
+
+
+RULES = [slice_chain, slice_of_original, reshaped_pick]
