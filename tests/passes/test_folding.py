@@ -86,3 +86,10 @@ def test_pieces_of_a_large_weight_are_cut_and_joined_as_they_are_written(monkeyp
     text = """g (float[N,199] x) => (float[N,300] y) {
         s = Slice(w, one, end) a, b = Split<axis=1>(s, sizes) c = Concat<axis=1>(b, a) y = MatMul(x, c) }"""
     assert ops(check(parse(text, w=weights(200, 300), one=[1], end=[999], sizes=[100, 200]))) == "MatMul"
+
+
+def test_a_constant_loop_folds_after_work_has_moved_out_of_it():
+    text = """g () => (float[2] y) {
+        y = Loop(trips, go, c) <body = body (int64 i, bool on, float[2] state) => (bool more, float[2] next) {
+            more = Identity(on) e = Elu(c) s = Sin(state) next = Add(s, e) }> }"""
+    assert ops(check(parse(text, trips=3, go=True, c=[1.0, -2.0]))) == ""

@@ -57,7 +57,8 @@ def fold_constants(node: Op, rw: Rewriter) -> Replacement:
 def fold_in_runtime(rw: Rewriter) -> None:
     """op(constants) = a constant, computed by ONNX Runtime or TensorFlow where graphfold has no kernel."""
     tried, evaluator = rw.state(_LeftToRuntime), rw.context.evaluator
-    nodes = [node for node, has_run in tried.items() if node.alive and not has_run]
+    # A loop may have had work moved out of it since, and then reads more than constants.
+    nodes = [node for node, has_run in tried.items() if node.alive and not has_run and _has_constant_inputs(node)]
     if not nodes or evaluator is None:
         return
     tried.update(dict.fromkeys(nodes, True))
