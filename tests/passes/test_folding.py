@@ -90,6 +90,7 @@ def test_pieces_of_a_large_weight_are_cut_and_joined_as_they_are_written(monkeyp
 
 def test_a_constant_loop_folds_after_work_has_moved_out_of_it():
     text = """g () => (float[2] y) {
-        y = Loop(trips, go, c) <body = body (int64 i, bool on, float[2] state) => (bool more, float[2] next) {
-            more = Identity(on) e = Elu(c) s = Sin(state) next = Add(s, e) }> }"""
+        first = Elu(c)
+        y = Loop(trips, go, first) <body = body (int64 i, bool on, float[2] state) => (bool more, float[2] next) {
+            more = Identity(on) a = Selu(first) b = Elu(a) s = Sin(state) next = Add(s, b) }> }"""
     assert ops(check(parse(text, trips=3, go=True, c=[1.0, -2.0]))) == ""
