@@ -306,3 +306,8 @@ def test_a_step_on_a_value_of_unknown_type_stays():
             h = Constant <value = float {0.5}> ()  a = Mul(h, u)  b = Mul(h, v)  w = MatMul(a, b) }""",
         only=["fusion"],
     )
+
+
+def test_a_negative_scale_is_not_spread_over_a_shift_that_may_give_zero():
+    text = f"{IMAGE} {{ a = Add(x, one) b = Mul(a, s) y = Reciprocal(b) }}"
+    assert_stays(parse(text, one=-1.0, s=-abs(weights(4, 1, 1))), feeds=[{"x": np.ones((1, 4, 5, 5))}])

@@ -68,7 +68,7 @@ class Respelled(Op):
         raise NotImplementedError
 
     def become(self, op_type: str, kind: type[Op] | None = None, **attrs: Any) -> None:
-        self.op_type, self.attrs = op_type, attrs
+        self.op_type, self.attrs, self.edited = op_type, attrs, True
         if kind is not None:
             self.__class__ = kind  # type: ignore[assignment]
 

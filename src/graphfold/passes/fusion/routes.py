@@ -223,10 +223,10 @@ def can_merge(step: Step, later: Affine) -> bool:
 
 
 def hides_negative_zero(first: Affine, later: Affine) -> bool:
-    """(-0 + 0) * -1 is -0, but -0 * -1 - 0 is not."""
+    """(1 - 1) * -2 is -0, but 1 * -2 + 2 is not. A shift behind that hides the difference."""
     if first.shift is None or later.scale is None:
         return False
-    return bool(np.any((first.shift == 0) & (later.scale < 0)))
+    return bool(np.any((later.scale < 0) & (later.shift is None or later.shift == 0)))
 
 
 def _are_twins(a: Node, b: Node) -> bool:
