@@ -191,4 +191,4 @@ def test_an_op_that_is_respelled_as_it_is_inlined_is_written_as_its_new_op():
     def step(state):
         return raw.BroadcastTo(input=tf.tanh(state), shape=tf.zeros([0], tf.int32))
 
-    assert ops(check(build(lambda x=floats(): tf.exp(repeat(1, step, x)[0])))) == "Exp Tanh"
+    assert ops(check(build(lambda x=floats(): tf.exp(repeat(1, step, x)[0])))) == "Exp Fill Tanh"
