@@ -196,3 +196,12 @@ def test_unknown_fields_of_a_message_survive():
     unknown = b"\xf8\x3e\x07"
     proto = onnx.load_from_string(model().SerializeToString() + unknown)
     assert graphfold.optimize(proto).SerializeToString().endswith(unknown)
+
+
+@pytest.mark.parametrize(("name", "syncs"), [("in.onnx", 1), ("out.onnx", 0)])
+def test_only_a_model_that_replaces_its_original_is_synced(tmp_path, monkeypatch, name, syncs):
+    synced = []
+    monkeypatch.setattr("os.fsync", synced.append)
+    onnx.save(parse("g (float[2] x) => (float[2] y) { y = Sin(x) }"), tmp_path / "in.onnx")
+    graphfold.optimize_file(tmp_path / "in.onnx", tmp_path / name)
+    assert len(synced) == syncs

@@ -21,6 +21,7 @@ from graphfold.formats.stores import FileStore
 from graphfold.ir.tensor import StoredTensor
 
 _SEND_BYTES = 64 << 20
+_RESERVED_FROM = 1 << 20
 
 
 def check(target: Path, spared: Iterable[Path] = ()) -> None:
@@ -46,10 +47,12 @@ def reason(error: OSError) -> str:
     return (error.strerror or str(error)).lower()
 
 
-def write(target: Path, pieces: Iterable[Piece], on_progress: Progress | None = None) -> None:
+def write(
+    target: Path, pieces: Iterable[Piece], on_progress: Progress | None = None, origin: Path | None = None
+) -> None:
     pieces = list(pieces)
     check(target)
-    with _Staging(target, length(pieces), on_progress).open() as staging:
+    with _Staging(target, length(pieces), on_progress, origin).open() as staging:
         if is_stream(target):
             with target.open("wb") as file:
                 file.writelines(chunk for piece in pieces for chunk in _chunks(piece))
@@ -63,6 +66,7 @@ def write_pair(
     model: Callable[[str], Sequence[Piece]],
     data: Sequence[Piece],
     on_progress: Progress | None = None,
+    origin: Path | None = None,
 ) -> None:
     """Write a model and its data file. `model` gives the former's content for a name of the latter.
 
@@ -74,7 +78,7 @@ def write_pair(
     if is_stream(target) or is_stream(data_file):
         raise OptionError(f"cannot write {target}: a model with external data needs ordinary files")
     final = model(data_file.name)
-    with _Staging(target, length(final) + length(data), on_progress).open() as staging:
+    with _Staging(target, length(final) + length(data), on_progress, origin).open() as staging:
         new_data = staging.stage(data, like=data_file if data_file.exists() else target)
         if target.exists() and data_file.exists():
             interim = staging.stage(model(new_data.name), like=target)
@@ -87,8 +91,10 @@ def write_pair(
 class _Staging:
     """Hidden files beside a target, and the renames that put them in place once all are written."""
 
-    def __init__(self, target: Path, total: int, on_progress: Progress | None) -> None:
+    def __init__(self, target: Path, total: int, on_progress: Progress | None, origin: Path | None) -> None:
         self.target, self.total, self.on_progress = target, total, on_progress
+        self.replaces_original = origin is not None and is_among(target, [origin])
+        """Then there is no other copy, so the new files must be on the disk before the old ones go."""
         self.written = 0
         self._files: list[Path] = []
         self._renames: list[tuple[Path, Path, Path | None]] = []
@@ -107,17 +113,23 @@ class _Staging:
         finally:
             self._clean_up()
 
-    def stage(self, pieces: Iterable[Piece], *, like: Path) -> Path:
+    def stage(self, pieces: Sequence[Piece], *, like: Path) -> Path:
         """A hidden file with this content, and with the permissions of `like` if that exists."""
         path = self._new_name()
         with path.open("xb") as file:
             with suppress(OSError):  # Some file systems have no permissions.
                 path.chmod(stat.S_IMODE(like.stat().st_mode))
+            if sys.platform == "linux" and length(pieces) > _RESERVED_FROM:
+                with suppress(OSError):  # It only makes writing faster.
+                    os.posix_fallocate(file.fileno(), 0, length(pieces))
             for piece in pieces:
                 for count in _append(file, piece):
                     self.written += count
                     if self.on_progress is not None:
                         self.on_progress(min(self.written, self.total), self.total)
+            if self.replaces_original:
+                file.flush()
+                os.fsync(file.fileno())
         return path
 
     def second_name(self, path: Path) -> Path:

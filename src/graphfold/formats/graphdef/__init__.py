@@ -34,7 +34,7 @@ class GraphDefDocument(Document):
             from google.protobuf import text_format
 
             pieces = [text_format.MessageToBytes(GraphDef.FromString(joined(pieces)))]
-        output.write(target, pieces, on_progress)
+        output.write(target, pieces, on_progress, self.origin)
         return length(pieces)
 
     def to_bytes(self) -> bytes:

@@ -46,7 +46,7 @@ class OnnxDocument(Document):
             from graphfold.formats.onnx import text
 
             message: list[Piece] = [text.printed(self.to_bytes())]
-            output.write(target, message, on_progress)
+            output.write(target, message, on_progress, self.origin)
             return length(message)
         data_file = self._data_file(target)
         message, data = self._pieces(data_file.name if self.data_files or external_data else None, external_data)
@@ -59,9 +59,9 @@ class OnnxDocument(Document):
             return message if name == data_file.name else self._pieces(name, external_data)[0]
 
         if data:
-            output.write_pair(target, data_file, pointing_at, data, on_progress)
+            output.write_pair(target, data_file, pointing_at, data, on_progress, self.origin)
         else:
-            output.write(target, message, on_progress)
+            output.write(target, message, on_progress, self.origin)
         return length(message) + length(data)
 
     def to_bytes(self) -> bytes:
