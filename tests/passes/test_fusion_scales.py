@@ -311,3 +311,9 @@ def test_a_step_on_a_value_of_unknown_type_stays():
 def test_a_negative_scale_is_not_spread_over_a_shift_that_may_give_zero():
     text = f"{IMAGE} {{ a = Add(x, one) b = Mul(a, s) y = Reciprocal(b) }}"
     assert_stays(parse(text, one=-1.0, s=-abs(weights(4, 1, 1))), feeds=[{"x": np.ones((1, 4, 5, 5))}])
+
+
+def test_a_quantizer_that_takes_only_a_size_from_a_value_does_not_see_its_rounding():
+    text = """g (float[N] x, float[1] z) => (float[N] y, uint8[N] q) {
+        a = Mul(x, k) y = Mul(a, k) n = NonZero(y) s = Shape<start=1>(n) e = Expand(z, s) q = QuantizeLinear(e, k) }"""
+    assert counts(check(parse(text, k=3.0)))["Mul"] == 1

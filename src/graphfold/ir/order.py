@@ -65,13 +65,13 @@ def number(graph: Graph, nodes: list[Node]) -> None:
         node.order = len(nodes)
 
 
-def needed(roots: Iterable[Node]) -> set[Node]:
-    """The roots and everything that they depend on, through back edges and into bodies."""
+def needed(roots: Iterable[Node], *, up_to: type[Node] | tuple[()] = ()) -> set[Node]:
+    """The roots and everything that they depend on, through back edges and into bodies, but not past `up_to`."""
     found = set(roots)
     pending = list(found)
     while pending:
         node = pending.pop()
-        for value in node.inputs:
+        for value in () if isinstance(node, up_to) else node.inputs:
             if value.producer not in found:
                 found.add(value.producer)
                 pending.append(value.producer)

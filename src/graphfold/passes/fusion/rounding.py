@@ -11,7 +11,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.elementwise import Ceil, Elementwise, Floor, Predicate
 from graphfold.ops.families.fused import Round
-from graphfold.ops.families.generating import Range
+from graphfold.ops.families.generating import Measure, Range
 from graphfold.ops.families.quantizing import DynamicQuantize, Quantize
 from graphfold.ops.op import Op
 from graphfold.passes.fusion.commuting import data_uses
@@ -33,7 +33,7 @@ def may_round(rw: Rewriter, node: Node) -> bool:
         known[rw.graph.sink] = False
         quantizers = [n for n in rw.graph.walk() if isinstance(n, Quantize | DynamicQuantize) and n.x.tensor is None]
         if quantizers:
-            upstream, known.has_quantizers = order.needed(quantizers), True
+            upstream, known.has_quantizers = order.needed(quantizers, up_to=Measure), True
             known.update((member, member in upstream) for member in rw.graph.walk())
     if not known.has_quantizers or not _feeds_quantizer(node, known):
         return True
@@ -51,6 +51,7 @@ def _feeds_quantizer(node: Node, known: dict[Node, bool]) -> bool:
             return True
         if member not in known:
             readers = [reader for value in member.outputs for reader in value.uses]
+            readers = [reader for reader in readers if not isinstance(reader, Measure)]
             if member is member.graph.sink and member.graph.parent is not None:
                 readers.append(member.graph.parent)
             pending += [reader for reader in readers if reader not in near]
