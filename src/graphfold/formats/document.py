@@ -1,8 +1,8 @@
-"""What every format offers: a model that was read, and that can be written again."""
+"""What all formats share: a model that was read, and that can be written again under unique names."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -42,3 +42,20 @@ class Document:
     def to_message(self, kind: type[M]) -> M:
         """The model as a new message of the caller's own class."""
         return kind.FromString(self.to_bytes())  # type: ignore[attr-defined,no-any-return]
+
+
+class Namespace(set[str]):
+    """The names that are taken."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        super().__init__(taken)
+        self._suffixes: dict[str, int] = {}
+
+    def claim(self, wish: str) -> str:
+        """Take this name if it is free, and otherwise the next free one of `wish_1`, `wish_2`..."""
+        name = wish
+        while name in self:
+            self._suffixes[wish] = suffix = self._suffixes.get(wish, 0) + 1
+            name = f"{wish}_{suffix}"
+        self.add(name)
+        return name

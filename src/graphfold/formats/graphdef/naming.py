@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from graphfold.formats.document import Namespace
 from graphfold.ir.graph import Graph, Input, Node, Value
 
 
@@ -12,14 +13,13 @@ class Names:
         self.of: dict[Node, str] = {}
         self.copies: dict[str, dict[int, Value]] = {}
         """Fetched names that no node can take, each with the values that its outputs must be."""
-        self._taken = set(reserved)
-        self._counts: dict[str, int] = {}
+        self._taken = Namespace(reserved)
 
     def assign(self, graph: Graph) -> None:
         of, taken = self.of, self._taken
         for node in graph.nodes:
             if (node.keep or isinstance(node, Input)) and node.name:
-                of[node] = node.name if node.op_type == "_Arg" else self._claim(node.name)
+                of[node] = node.name if node.op_type == "_Arg" else taken.claim(node.name)
         self._assign_fetched(graph)
         for node in graph.nodes:
             if node not in of and node.name and node.name not in taken:
@@ -27,7 +27,7 @@ class Names:
                 taken.add(node.name)
         for node in graph.nodes:
             if node not in of:
-                of[node] = self._claim(node.name or node.op_type.lstrip("_"))
+                of[node] = taken.claim(node.name or node.op_type.lstrip("_"))
 
     def _assign_fetched(self, graph: Graph) -> None:
         fetched: dict[str, dict[int, Value]] = {}
@@ -42,14 +42,6 @@ class Names:
             fits = all(value.producer is node and value.index == index for index, value in fetched[name].items())
             if not fits or self.of.setdefault(node, name) != name:
                 self.copies[name] = fetched[name]
-
-    def _claim(self, wish: str) -> str:
-        name = wish
-        while name in self._taken:
-            self._counts[wish] = self._counts.get(wish, 0) + 1
-            name = f"{wish}_{self._counts[wish]}"
-        self._taken.add(name)
-        return name
 
 
 def _first(outputs: dict[int, Value]) -> Node:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from graphfold.formats.document import Namespace
 from graphfold.formats.onnx.schema import pb
 from graphfold.ir.dims import Expr, Shape
 from graphfold.ir.dtypes import DType
@@ -19,7 +20,7 @@ class Annotator:
         self._relaid = model.relaid
         self._labels = Counter(symbol.label for symbol in model.space.atoms)
         self._names: dict[Expr, str] = {}
-        self._taken = set(self._labels)
+        self._taken = Namespace(label for label in self._labels if label)
         self._types: dict[tuple[DType, Shape | None], pb.TypeProto] = {}
 
     def inferred(self, value: Value) -> pb.TypeProto | None:
@@ -80,11 +81,8 @@ class Annotator:
         if size.label and self._labels[size.label] == 1:
             return size.label
         if size not in self._names:
-            name = spelt if len(spelt := repr(size)) <= _LONGEST_NAME and "?" not in spelt else "size"
-            while name in self._taken:
-                name = f"{name}_{len(self._names)}"
-            self._names[size] = name
-            self._taken.add(name)
+            is_readable = len(spelt := repr(size)) <= _LONGEST_NAME and "?" not in spelt
+            self._names[size] = self._taken.claim(spelt if is_readable else "size")
         return self._names[size]
 
 

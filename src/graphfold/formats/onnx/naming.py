@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from graphfold.formats.document import Namespace
 from graphfold.ir.graph import ABSENT, Graph, Value
 
 
 class Names:
     def __init__(self) -> None:
         self.of: dict[Value, str] = {ABSENT: ""}
-        self._taken: set[str] = set()
+        self._taken = Namespace()
         self._opened: list[list[str]] = []
-        self._counts: dict[str, int] = {}
 
     def enter(self, graph: Graph) -> list[str]:
         """Name the graph's values and return the names of its outputs.
@@ -22,16 +22,16 @@ class Names:
         self._opened.append([])
         of = self.of
         for value in graph.inputs:
-            of[value] = self.claim(value.name or "input")
+            of[value] = self._claim(value.name or "input")
         for value, name in zip(graph.outputs, graph.output_names, strict=True):
             if name is not None and name not in self._taken:
-                of.setdefault(value, self.claim(name))
+                of.setdefault(value, self._claim(name))
         self._name_values([value for node in graph.nodes for value in node.outputs if value not in of])
         names, returned = [], set()
         for value, name in zip(graph.outputs, graph.output_names, strict=True):
             if name is None:
                 is_own = value.producer.graph is graph
-                name = of[value] if is_own and value not in returned else self.claim(f"{of[value]}_out")
+                name = of[value] if is_own and value not in returned else self._claim(f"{of[value]}_out")
             returned.add(value)
             names.append(name)
         return names
@@ -40,12 +40,8 @@ class Names:
         """A graph's names are free again for its siblings."""
         self._taken.difference_update(self._opened.pop())
 
-    def claim(self, wish: str) -> str:
-        name = wish
-        while name in self._taken:
-            self._counts[wish] = self._counts.get(wish, 0) + 1
-            name = f"{wish}_{self._counts[wish]}"
-        self._taken.add(name)
+    def _claim(self, wish: str) -> str:
+        name = self._taken.claim(wish)
         self._opened[-1].append(name)
         return name
 
@@ -62,4 +58,4 @@ class Names:
                 taken.add(name)
                 opened.append(name)
         for value in unnamed:
-            of[value] = self.claim(value.name or value.producer.op_type.lower())
+            of[value] = self._claim(value.name or value.producer.op_type.lower())

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
+from graphfold.formats.document import Namespace
 from graphfold.formats.onnx.annotations import Annotator
 from graphfold.formats.onnx.attributes import Kind, Undecoded, write_plain
 from graphfold.formats.onnx.naming import Names
@@ -37,7 +38,8 @@ class Writer:
         needed = [ir for first, ir in _IR_VERSIONS.items() if first <= opset and self.raises_opset]
         self.ir_version: int = max([model.source.ir_version, *needed])
         self.lists_initializers = self.ir_version < FIRST_IR_WITH_DEFAULTS
-        self._node_names: set[str] = set()
+        self._node_names = Namespace()
+        """ONNX Runtime refuses two nodes of one name in a graph."""
 
     def write(self) -> pb.ModelProto:
         proto: pb.ModelProto = _without(self.model.source, "graph", "functions")
@@ -74,7 +76,7 @@ class Writer:
     def _body(self, graph: Graph, outputs: Sequence[str], nodes: Any, holder: pb.GraphProto | None) -> None:
         """`holder` takes the initializers. Without one, constants are nodes."""
         order.sort(graph)
-        outer_names, self._node_names = self._node_names, set()
+        outer_names, self._node_names = self._node_names, Namespace()
         name_of = self.names.of
         for node in graph.nodes:
             if isinstance(node, Constant) and not self._stays_a_node(node, holder):
@@ -139,24 +141,15 @@ class Writer:
                 proto.domain = node.domain
         proto.input.extend([name_of[value] for value in node.inputs])
         proto.output.extend([name_of[value] for value in node.outputs])
-        if self.model.is_edited:
-            self._name_node(proto, node.name)
+        if self.model.is_edited and node.name:
+            proto.name = self._node_names.claim(node.name)
+        elif self.model.is_edited:
+            proto.ClearField("name")
         if node.edited or node.bodies or (node.attrs and any(isinstance(s, Tensor) for s in node.attrs.values())):
             old = {attribute.name: attribute for attribute in source.attribute} if source is not None else {}
             del proto.attribute[:]
             for name, setting in node.attrs.items():
                 self._attribute(proto.attribute.add(name=name), setting, old.get(name))
-
-    def _name_node(self, proto: pb.NodeProto, wish: str | None) -> None:
-        """ONNX Runtime refuses two nodes of one name in a graph."""
-        if not wish:
-            proto.ClearField("name")
-            return
-        name = wish
-        while name in self._node_names:
-            name = f"{name}_{len(self._node_names)}"
-        self._node_names.add(name)
-        proto.name = name
 
     def _attribute(self, proto: pb.AttributeProto, setting: Any, old: pb.AttributeProto | None) -> None:
         if isinstance(setting, Undecoded):
