@@ -109,19 +109,23 @@ def common_subexpression(node: Op, rw: Rewriter) -> Replacement:
     return None
 
 
-def _key(node: Node, rw: Rewriter) -> tuple[object, ...]:
+def _key(node: Node, rw: Rewriter) -> Hashable:
     commutes = isinstance(node, Elementwise) and node.commutative and len(node.inputs) == 2
     commutes = commutes and node.inputs[0].dtype is not dtypes.STRING
+    return operation(node, rw), frozenset(node.inputs) if commutes else tuple(node.inputs), rw.gates.key(node)
+
+
+def operation(node: Node, rw: Rewriter) -> tuple[object, ...]:
+    """What two nodes share if they do the same to their inputs."""
     attrs = rw.dialect.signature(node)
     return (
         type(node),
         node.op_type,
         node.domain,
-        frozenset(node.inputs) if commutes else tuple(node.inputs),
+        len(node.inputs),
         tuple([value.name == "" for value in node.outputs]),
         frozenset([(name, _exact(setting)) for name, setting in attrs.items()]) if attrs else None,
         node.device,
-        rw.gates.key(node),
     )
 
 

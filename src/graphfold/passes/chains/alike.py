@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from graphfold.ir import dims
 from graphfold.ir.dims import Shape
-from graphfold.ir.graph import Node
 from graphfold.ops.axes import keeps_elements
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.elementwise import Identity, Unary
@@ -14,6 +13,7 @@ from graphfold.ops.families.linear import Convolution, Spatial
 from graphfold.ops.families.reshaping import Reshaping, Transpose
 from graphfold.ops.families.selecting import Concat, Split
 from graphfold.ops.op import Op
+from graphfold.passes.cleanup import operation
 from graphfold.passes.shapes.targets import reshape_by_constants
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -35,7 +35,7 @@ def concat_of_alike(node: Concat, rw: Rewriter) -> Replacement:
         if own is None:
             return None
         return reshape_by_constants(rw, rw.with_data(node, *(op.x for op in ops), axis=own), node.output.shape)
-    if not all(_is_alike(first, op) for op in ops):
+    if not all(_is_alike(first, op, rw) for op in ops):
         return None
     if isinstance(first, Concat):
         if first.position in (None, axis) or len(first.data) >= len(ops):
@@ -56,8 +56,9 @@ def concat_of_alike(node: Concat, rw: Rewriter) -> Replacement:
     )
 
 
-def _is_alike(a: Op, b: Node) -> bool:
-    if type(a) is not type(b) or (a.op_type, a.attrs, len(a.inputs)) != (b.op_type, b.attrs, len(b.inputs)):
+def _is_alike(a: Op, b: Op, rw: Rewriter) -> bool:
+    """Whether they differ in their data alone."""
+    if operation(a, rw) != operation(b, rw):
         return False
     data = range(len(a.inputs))[a.data_slots]
     return all(index in data or x is b.inputs[index] for index, x in enumerate(a.inputs))

@@ -9,6 +9,7 @@ from graphfold.ops.families.control import Conditional
 from graphfold.ops.families.elementwise import Clip, Not, Relu
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.op import Op, origin
+from graphfold.passes.cleanup import operation
 from graphfold.passes.control.editing import (
     content,
     drop_outputs,
@@ -16,7 +17,6 @@ from graphfold.passes.control.editing import (
     is_available_outside,
     is_movable,
     lift,
-    operation,
     rebuild,
 )
 from graphfold.passes.control.inlining import can_inline, holds_kept, inline
@@ -100,13 +100,13 @@ def common_start(node: Conditional, rw: Rewriter) -> Replacement:
     if len(node.bodies) != 2:
         return None
     first, second = node.bodies
-    twins = {_work(inner): inner for inner in second.nodes if _reads_outside(inner)}
+    twins = {_work(inner, rw): inner for inner in second.nodes if _reads_outside(inner)}
     for inner in list(first.nodes) if twins else ():
-        if _reads_outside(inner) and (twin := twins.pop(_work(inner), None)) is not None:
+        if _reads_outside(inner) and (twin := twins.pop(_work(inner, rw), None)) is not None:
             readers = [reader for value in twin.outputs for reader in value.uses if reader.graph is second]
             hoist(rw, inner, node)
             rw.replace_outputs(twin, inner.outputs)
-            twins.update((_work(reader), reader) for reader in readers if _reads_outside(reader))
+            twins.update((_work(reader, rw), reader) for reader in readers if _reads_outside(reader))
     return None
 
 
@@ -114,8 +114,8 @@ def _reads_outside(node: Node) -> bool:
     return is_movable(node) and all(is_available_outside(value, node.graph) for value in node.inputs)
 
 
-def _work(node: Node) -> Hashable:
-    return operation(node), tuple(map(content, node.inputs))
+def _work(node: Node, rw: Rewriter) -> Hashable:
+    return operation(node, rw), tuple(map(content, node.inputs))
 
 
 @rule(Conditional, late=True)
@@ -127,7 +127,7 @@ def common_end(node: Conditional, rw: Rewriter) -> Replacement:
         a, b = node.results(output.index)
         tail: list[tuple[Node, int]] = []
         is_inside = a.producer.graph.parent is b.producer.graph.parent is node
-        while is_inside and output.uses and (slot := _only_difference(a, b)) is not None:
+        while is_inside and output.uses and (slot := _only_difference(a, b, rw)) is not None:
             tail.append((a.producer, slot))
             a, b = a.producer.inputs[slot], b.producer.inputs[slot]
         if not tail:
@@ -144,14 +144,14 @@ def common_end(node: Conditional, rw: Rewriter) -> Replacement:
     return None
 
 
-def _only_difference(a: Value, b: Value) -> int | None:
+def _only_difference(a: Value, b: Value, rw: Rewriter) -> int | None:
     """The one input in which the last nodes of two branches differ."""
     first, second = a.producer, b.producer
     for value in (a, b):
         if not is_movable(value.producer) or len(value.producer.outputs) > 1 or sum(map(len, value.uses.values())) > 1:
             return None
     # Where a Transpose goes is for the layout solver to say, and a runtime fuses the rest with its producer.
-    if isinstance(first, Transpose | Relu | Clip) or operation(first) != operation(second):
+    if isinstance(first, Transpose | Relu | Clip) or operation(first, rw) != operation(second, rw):
         return None
     pairs = list(zip(first.inputs, second.inputs, strict=True))
     differing = [slot for slot, (x, y) in enumerate(pairs) if content(x) != content(y)]

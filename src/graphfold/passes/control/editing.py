@@ -20,12 +20,6 @@ def content(value: Value) -> Hashable:
     return sample(tensor) if tensor is not None and tensor.size <= _COMPARED_SIZE else origin(value)
 
 
-def operation(node: Node) -> Hashable:
-    """What nodes share that do the same to their inputs. `repr` tells 0.0 from -0.0."""
-    wanted = tuple(value.name != "" for value in node.outputs)
-    return id(type(node)), node.op_type, len(node.inputs), wanted, repr(sorted(node.attrs.items()))
-
-
 def is_movable(node: Node) -> bool:
     """Whether it means the same in any graph that has its inputs, to graphfold and to a runtime."""
     if not isinstance(node, Op) or node.bodies or node.keep or node.controls or node.dependents:
