@@ -47,6 +47,13 @@ def span_of(value: Value) -> Span | None:
     return None
 
 
+def span_taken(node: Slice | Gather) -> Span | None:
+    """The span whose elements the node gives. A Gather of one index may give them in another rank."""
+    if isinstance(node, Gather) and node.indices.size == 1 and (index := first_index(node)) is not None:
+        return Span(node.x, node.position or 0, index, index + 1)
+    return span_of(node.output)
+
+
 def first_index(node: Gather) -> Dim | None:
     """The position that a Gather with few, constant indices takes first, if it is proved to exist."""
     indices, shape, axis = node.indices.entries, node.x.shape, node.position

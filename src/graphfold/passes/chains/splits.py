@@ -9,7 +9,7 @@ from graphfold.ir.graph import Value
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.families.selecting import Gather, Split, Unstack
 from graphfold.ops.families.slicing import Slice
-from graphfold.passes.chains.spans import Span, first_index, span_of
+from graphfold.passes.chains.spans import span_taken
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
 
@@ -29,8 +29,9 @@ def sibling_slices(rw: Rewriter) -> None:
     siblings: dict[tuple[Value, int, Hashable], list[_Piece]] = {}
     for node in rw.nodes():
         if isinstance(node, Slice | Gather) and len(node.x.uses) > 1 and node.output.entries is None:
-            whole, axis, start, stop = _taken(node) or (node.x, 0, 0, 0)
-            if isinstance(start, int) and isinstance(stop, int) and 0 <= start < stop:
+            whole, axis, start, stop = span_taken(node) or (node.x, 0, 0, 0)
+            adds_axes = isinstance(node, Gather) and node.indices.rank not in (0, 1)
+            if isinstance(start, int) and isinstance(stop, int) and 0 <= start < stop and not adds_axes:
                 place = node.graph, rw.gates.key(node)
                 siblings.setdefault((whole, axis, place), []).append(_Piece(start, stop, node.output))
     for (whole, axis, _), pieces in siblings.items():
@@ -38,13 +39,6 @@ def sibling_slices(rw: Rewriter) -> None:
         if len(pieces) > 1 and isinstance(size, int) and rw.supports(Split, whole.dtype):
             _split(_tiling(pieces, size), axis, rw)
             rw.commit()
-
-
-def _taken(node: Slice | Gather) -> Span | None:
-    """For a Gather with a scalar index, the span before it drops the axis."""
-    if isinstance(node, Gather) and node.indices.rank == 0 and (index := first_index(node)) is not None:
-        return Span(node.x, node.position or 0, index, index + 1)
-    return span_of(node.output)
 
 
 def _tiling(pieces: list[_Piece], size: int) -> list[_Piece]:

@@ -21,6 +21,7 @@ from graphfold.ops.families.reshaping import Reshaping, Transpose
 from graphfold.ops.families.selecting import Concat, Gather, Pad, Split
 from graphfold.ops.families.slicing import Slice
 from graphfold.ops.op import Op
+from graphfold.passes.chains.spans import span_taken
 from graphfold.passes.fusion.affine import MAX_SIZE, Affine, reshaped, with_rank
 
 FAMILIES = (
@@ -151,24 +152,14 @@ def _parts(values: Sequence[Value], axis: int | None) -> list[Part] | None:
 
 
 def _part_taken(node: Node) -> Part | None:
-    """The run of its input that a Slice, or a Gather of one index, takes."""
-    if isinstance(node, Gather):
-        axis, shape, indices = node.position, node.x.shape, node.indices.ints if node.indices.size == 1 else None
-        size = None if axis is None or shape is None else shape[axis]
-        if axis is None or indices is None or not isinstance(size, int) or not -size * node.wraps <= indices[0] < size:
-            return None
-        return Part(axis, indices[0] % size, indices[0] % size + 1)
-    if not isinstance(node, Slice) or node.x.shape is None:
+    """The run of its input that a Slice or a Gather takes, where that is known in numbers."""
+    if not isinstance(node, Slice | Gather) or (span := span_taken(node)) is None:
         return None
-    cut = [(axis, taken) for axis, taken in (node.windows or {}).items() if taken != (0, node.x.shape[axis], 1)]
-    if len(cut) != 1 or (taken := cut[0][1]) is None:
-        return None
-    first, length, step = taken
-    return (
-        Part(cut[0][0], first, first + length)
-        if isinstance(first, int) and isinstance(length, int) and step == 1
-        else None
-    )
+    whole, axis, start, stop = span
+    size = (whole.shape or ())[axis]
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(size, int) and 0 <= start <= stop <= size:
+        return Part(axis, start, stop)
+    return None
 
 
 def _is_disjoint(node: Op, part: Part) -> bool:
