@@ -8,7 +8,7 @@ from graphfold.rewrite.gates import Gates
 from graphfold.rewrite.rule import Rule
 
 _SHARED = ["folding", "cleanup", "control", "casts", "no_ops", "chains", "shapes", "algebra", "fusion", "layout"]
-_OF_ONE_DIALECT = {"onnx": ["sequences"], "graphdef": ["switches", "idioms"]}
+_OF_ONE_DIALECT = {"onnx": ["sequences", "control.onnx_functions"], "graphdef": ["switches", "idioms"]}
 
 
 def rules(*dialects: str) -> list[Rule]:

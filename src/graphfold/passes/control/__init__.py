@@ -1,5 +1,5 @@
-"""Conditionals, loops and calls."""
+"""Conditionals, loops and calls. The rules of `onnx_functions` are registered for that format alone."""
 
-from graphfold.passes.control import branches, failing, functions, loops
+from graphfold.passes.control import branches, failing, loops
 
-RULES = [*branches.RULES, *failing.RULES, *loops.RULES, *functions.RULES]
+RULES = [*branches.RULES, *failing.RULES, *loops.RULES]

@@ -22,6 +22,8 @@ from graphfold.rewrite.rule import Replacement, graph_rule, rule
 
 _MAX_NEW_NODES = 4096
 """How many nodes the copies of one function may add."""
+_TINY = 6
+"""A function of so few nodes, its arguments apart, is inlined however often it is called."""
 
 
 @rule(If)
@@ -53,7 +55,8 @@ def inline_call(rw: Rewriter) -> None:
     counts = library.mentions(rw.context.model) if calls else {}
     for node in calls:
         copies = counts.get(node.function.name, 1) - 1
-        if node.alive and not node.keep and node.may_inline and copies * node.size <= _MAX_NEW_NODES:
+        pays = copies * node.size <= _MAX_NEW_NODES or node.size - len(node.inputs) <= _TINY
+        if pays and node.alive and not node.keep and node.may_inline:
             rw.site = node
             _expand(node, [node.function], node.inputs, rw)
             rw.commit()

@@ -1,10 +1,13 @@
-"""Calls that are better inlined, and functions that nothing calls."""
+"""Calls of ONNX functions that are better inlined, and functions that nothing calls.
+
+A TensorFlow call also orders effects, and any attribute may name its function: see `switches.calls`.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 
-from graphfold.ir.graph import Constant, Graph, Input, Node
+from graphfold.ir.graph import Constant, Graph, Input, Model, Node
 from graphfold.ops.families.control import MAX_EXPANDED_SIZE, Call
 from graphfold.passes.control.inlining import can_inline, inline
 from graphfold.rewrite.rewriter import Rewriter
@@ -21,7 +24,7 @@ def inline_function(rw: Rewriter) -> None:
     model, has_changed = rw.context.model, True
     while has_changed and model.functions and (sites := _calls_in(rw.graph)):
         has_changed = False
-        graphs = dict.fromkeys([rw.graph, *_reachable(rw)])
+        graphs = dict.fromkeys([rw.graph, *_reachable(model)])
         calls = Counter(node.function for graph in graphs for node in _calls_in(graph))
         sizes: dict[Graph, int] = {}
         for node in sites:
@@ -62,17 +65,14 @@ def unused_function(rw: Rewriter) -> None:
     """An ONNX function that nothing calls is dropped."""
     model = rw.context.model
     if model.functions and rw.graph is model.graph:
-        used = set(_reachable(rw))
+        used = set(_reachable(model))
         for key in [key for key, function in model.functions.items() if function not in used]:
             rw.remove(list(model.functions.pop(key).nodes))
             rw.commit()
 
 
-def _reachable(rw: Rewriter) -> list[Graph]:
-    """The graphs that may run. Other formats name functions in attributes of any op, so there all count."""
-    model = rw.context.model
-    if rw.dialect.name != "onnx":
-        return model.graphs
+def _reachable(model: Model) -> list[Graph]:
+    """The graphs that may run."""
     by_name: dict[tuple[str, str], list[Graph]] = {}
     for (domain, name, _), function in model.functions.items():
         by_name.setdefault((domain, name), []).append(function)
