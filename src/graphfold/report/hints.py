@@ -19,7 +19,7 @@ from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.op import Op
 from graphfold.options import flag
-from graphfold.passes.fusion.hints import opset_hint
+from graphfold.passes.fusion.missed import missed_savings
 from graphfold.passes.layout.audit import layout_hints
 from graphfold.report.text import counted, size
 
@@ -146,8 +146,19 @@ def _is_near_transpose(port: Value) -> bool:
 
 
 def _opset(report: Report) -> Iterator[Hint]:
-    if (hint := opset_hint(report.context)) is not None:
-        yield Hint(f"--opset {hint.version}", f"allows fused ops that save about {counted(hint.nodes, 'node')}")
+    """The oldest opset that has every op that the run would have liked to build."""
+    dialect, savings = report.context.dialect, missed_savings(report.context)
+    if dialect.name != "onnx" or not savings:
+        return
+    from graphfold.ops.onnx.dialect import NEWEST_OPSET, OnnxDialect  # A GraphDef run does not need it.
+
+    saved = {
+        newer.version: sum(count for wanted, count in savings.items() if newer.supports(*wanted))
+        for newer in map(OnnxDialect, range(dialect.version + 1, NEWEST_OPSET + 1))
+    }
+    if any(saved.values()):
+        best = max(saved, key=saved.__getitem__)
+        yield Hint(f"--opset {best}", f"allows fused ops that save about {counted(saved[best], 'node')}")
 
 
 def _runtime(report: Report) -> Iterator[Hint]:

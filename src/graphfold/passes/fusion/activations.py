@@ -33,7 +33,7 @@ from graphfold.ops.families.fused import (
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.affine import Affine, as_step
-from graphfold.passes.fusion.hints import can_fuse
+from graphfold.passes.fusion.missed import can_fuse
 from graphfold.passes.fusion.polynomials import (
     ARITHMETIC,
     Expander,

@@ -14,7 +14,7 @@ from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.families.reducing import Softmax
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.fusion.affine import as_step
-from graphfold.passes.fusion.hints import can_fuse
+from graphfold.passes.fusion.missed import can_fuse
 from graphfold.passes.fusion.rounding import may_round
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule

@@ -24,7 +24,7 @@ from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.affine import Affine, as_vector, with_rank
 from graphfold.passes.fusion.commuting import data_uses
-from graphfold.passes.fusion.hints import can_fuse
+from graphfold.passes.fusion.missed import can_fuse
 from graphfold.passes.fusion.moments import Axes, Match, as_reduction, match_normalization
 from graphfold.passes.fusion.polynomials import private_nodes
 from graphfold.passes.fusion.rounding import may_round

@@ -1,4 +1,4 @@
-"""Which newer opset would let more nodes be fused. Rules note it here as they decline."""
+"""Fusions into ops that the model may not have. Rules note them as they decline, and the report weighs them."""
 
 from __future__ import annotations
 
@@ -11,12 +11,6 @@ from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rewriter import Rewriter
-
-
-class OpsetHint(NamedTuple):
-    version: int
-    nodes: int
-    """About how many more nodes would go."""
 
 
 class _Missed(NamedTuple):
@@ -40,20 +34,10 @@ def can_fuse(rw: Rewriter, site: Node, family: type[Node], nodes: Sequence[Node]
     return False
 
 
-def opset_hint(context: Context) -> OpsetHint | None:
-    """The oldest opset that has every op that the finished run would have liked to build."""
-    if context.dialect.name != "onnx":
-        return None
-    from graphfold.ops.onnx.dialect import NEWEST_OPSET, OnnxDialect  # A GraphDef run does not need it.
-
+def missed_savings(context: Context) -> Counter[tuple[type[Node], DType]]:
+    """About how many more nodes each op that the finished run could not build would have removed."""
     savings: Counter[tuple[type[Node], DType]] = Counter()
     for site, missed in _missed.get(context, {}).items():
         if site.alive:
             savings[missed.family, missed.dtype] += max(sum(node.alive for node in missed.nodes) - missed.added, 0)
-    best = OpsetHint(0, 0)
-    for version in range(context.dialect.version + 1, NEWEST_OPSET + 1) if savings else ():
-        dialect = OnnxDialect(version)
-        nodes = sum(count for wanted, count in savings.items() if dialect.supports(*wanted))
-        if nodes > best.nodes:
-            best = OpsetHint(version, nodes)
-    return best if best.nodes else None
+    return savings
