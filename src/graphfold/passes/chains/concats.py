@@ -9,7 +9,7 @@ from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Value
 from graphfold.ops.families.selecting import Concat, Gather, Split, Stack, Unstack
 from graphfold.ops.families.slicing import Slice
-from graphfold.passes.chains.spans import MOST_PARTS, Span, first_index, slice_span, span_of
+from graphfold.ops.spans import MOST_PARTS, Span, first_index, slice_span, span_of
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 

@@ -11,7 +11,7 @@ from graphfold.ops.families.elementwise import Add, Mul
 from graphfold.ops.families.reducing import Reduce, ReduceMax, ReduceMin, ReduceSum
 from graphfold.ops.families.selecting import Gather, Pad, Split, Tile
 from graphfold.ops.op import Op
-from graphfold.passes.chains.spans import MOST_PARTS
+from graphfold.ops.spans import MOST_PARTS
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-from typing import cast
-
 import numpy as np
 
 from graphfold.ir import dims
@@ -16,14 +13,13 @@ from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.reducing import Softmax
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.op import Op
-from graphfold.ops.params import Ints
 from graphfold.passes.chains.reshapes import redo
+from graphfold.passes.fusion import affine
 from graphfold.passes.shapes.targets import reshape_by_constants
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 _MAX_BETWEEN = 24
-_MAX_CARRIED = 1 << 20
 
 
 @rule(Reshaping, reading=(Elementwise, MatMul, Softmax))
@@ -124,20 +120,12 @@ def _fits(constant: Value, old: Shape, new: Shape) -> bool:
 def _carried(constant: Value, old: Shape, new: Shape) -> Array | None:
     """A constant that is no larger, and broadcasts onto the same elements in the new shape."""
     array = constant.array if constant.is_small_constant else None
-    if array is None or array.dtype.kind not in "biuf":
+    if array is None or not array.size or array.dtype.kind not in "biuf":
         return None
-    array = array.reshape(tuple(itertools.dropwhile(lambda size: size == 1, array.shape)))
-    tails = [[shape[axis:] for axis in reversed(range(len(shape)))] for shape in (old, new)]
-    for before, after in itertools.product(*tails):
-        count = dims.product(before)
-        covers = len(before) >= array.ndim and count == dims.product(after)
-        if covers and isinstance(count, int) and 0 < count <= _MAX_CARRIED:
-            spread = np.broadcast_to(array, cast(Ints, before)).reshape(cast(Ints, after))
-            for axis in range(spread.ndim):
-                first = spread.take([0], axis)
-                spread = first if np.broadcast_to(first, spread.shape).tobytes() == spread.tobytes() else spread
-            return spread if spread.size <= array.size else None
-    return None
+    moved = affine.reshaped(array.astype(np.float64 if array.dtype.kind == "f" else np.int64), old, new)
+    if moved is None or (moved := affine.compact(moved)).size > array.size:
+        return None
+    return moved.astype(array.dtype)
 
 
 def _rebuilt(op: Op, inputs: list[Value], rw: Rewriter) -> Value:

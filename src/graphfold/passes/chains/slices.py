@@ -7,7 +7,7 @@ from graphfold.ir.dims import Dim
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.families.selecting import Gather, Pad, Split
 from graphfold.ops.families.slicing import Cut, Slice
-from graphfold.passes.chains.spans import Span, slice_span, span_of
+from graphfold.ops.spans import Span, slice_span, span_of
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 

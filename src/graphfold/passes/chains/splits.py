@@ -9,7 +9,7 @@ from graphfold.ir.graph import Value
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.families.selecting import Gather, Split, Unstack
 from graphfold.ops.families.slicing import Slice
-from graphfold.passes.chains.spans import span_taken
+from graphfold.ops.spans import span_taken
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
 

@@ -21,7 +21,7 @@ from graphfold.ops.families.reshaping import Reshaping, Transpose
 from graphfold.ops.families.selecting import Concat, Gather, Pad, Split
 from graphfold.ops.families.slicing import Slice
 from graphfold.ops.op import Op
-from graphfold.passes.chains.spans import span_taken
+from graphfold.ops.spans import span_taken
 from graphfold.passes.fusion.affine import MAX_SIZE, Affine, reshaped, with_rank
 
 FAMILIES = (

@@ -13,7 +13,7 @@ from graphfold.ops.families.selecting import Split
 from graphfold.ops.graphdef.aligned import ChannelsFirstBiasAdd
 from graphfold.ops.graphdef.long_tail import GlobalBatchNorm
 from graphfold.ops.op import Op
-from graphfold.passes.chains.spans import span_of
+from graphfold.ops.spans import span_of
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 

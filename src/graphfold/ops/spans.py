@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Value
+from graphfold.ops.builder import Builder
 from graphfold.ops.families.selecting import Gather, Split
 from graphfold.ops.families.slicing import Cut, Slice
-from graphfold.rewrite.rewriter import Rewriter
 
 MOST_PARTS = 256
 """Finding where one part starts takes a pass over the others."""
@@ -62,15 +62,15 @@ def first_index(node: Gather) -> Dim | None:
     return index if index >= 0 else shape[axis] + index if node.wraps else None
 
 
-def slice_span(span: Span, rw: Rewriter) -> Value | None:
+def slice_span(span: Span, build: Builder) -> Value | None:
     """The span by at most one Slice with constant bounds."""
     whole, axis, start, stop = span
     size = (whole.shape or ())[axis]
     if start == 0 and stop == size:
         return whole
     bounds = [bound if isinstance(bound, int) else bound - size for bound in (start, stop)]
-    if not isinstance(bounds[0], int) or not isinstance(bounds[1], int) or not rw.supports(Slice, whole.dtype):
+    if not isinstance(bounds[0], int) or not isinstance(bounds[1], int) or not build.supports(Slice, whole.dtype):
         return None
     if (not isinstance(start, int) and bounds[0] >= 0) or (not isinstance(stop, int) and bounds[1] > 0):
         return None
-    return rw.native(Slice).build(rw, whole, {axis: Cut(bounds[0], None if stop == size else bounds[1])})
+    return build.native(Slice).build(build, whole, {axis: Cut(bounds[0], None if stop == size else bounds[1])})
