@@ -79,6 +79,14 @@ def test_equal_counters_are_one(start, step, variables):
     assert counts(check(lambda n=ints(): repeat(n, lambda j: j + step, start), feeds=TRIPS))["Merge"] == variables
 
 
+@pytest.mark.parametrize(("second", "variables"), [([4.0, 9.0], 2), ([16.0, 25.0], 3)])
+def test_variables_that_become_constants_are_one_only_if_those_are(second, variables):
+    def graph(x=floats(2), n=ints()):
+        return repeat(n, lambda *_: (tf.sqrt([4.0, 9.0]), tf.sqrt(second)), x, x)
+
+    assert counts(check(graph, feeds=TRIPS))["Merge"] == variables
+
+
 def test_sizes_that_a_loop_keeps_are_known_after_it():
     def graph(x=floats(2, 3), n=ints()):
         shapes = [tf.TensorShape([]), tf.TensorShape(None)]

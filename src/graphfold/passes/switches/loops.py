@@ -8,6 +8,7 @@ from graphfold.ir.graph import Constant, Node
 from graphfold.ops.graphdef.flow import Enter, LoopCond, Merge
 from graphfold.ops.inference import Inference
 from graphfold.ops.trials import Snapshot
+from graphfold.passes.cleanup import operation
 from graphfold.passes.switches.anchors import is_pivot
 from graphfold.passes.switches.conditions import successors
 from graphfold.passes.switches.frames import Loop, Variable, loop_of
@@ -77,11 +78,11 @@ def _course(variable: Variable, rw: Rewriter) -> Hashable:
     """What decides a variable's values, if each follows from the last in one step."""
     enter, _, following, switch = variable
     step = following.x.producer
-    if switch is None or switch.controls or not step.pure or step.attrs.keys() - {"T"} or len(step.outputs) > 1:
+    if switch is None or switch.controls or not step.pure or len(step.outputs) > 1:
         return None
     operands = tuple(None if value is variable.in_body else value for value in step.inputs)
     controls = tuple(frozenset(part.controls) for part in (enter, step, following))
-    return enter.x, step.op_type, operands, controls
+    return enter.x, step if isinstance(step, Constant) else operation(step, rw), operands, controls
 
 
 class _Tried(dict[Node, Hashable]):
