@@ -1,5 +1,6 @@
 import pytest
 
+import graphfold
 from support.onnx import assert_stays, check, counts, ops, parse, weights
 
 END = 2**63 - 1
@@ -230,3 +231,13 @@ def test_a_reduction_of_a_reduction(dtype, op, first, count):
 def test_integer_constants_are_gathered_even_where_they_wrap():
     text = "g (int64[N] x) => (int64[N] y) { a = Add(k, x) b = Add(a, k) c = Mul(b, k) y = Mul(c, k) }"
     assert ops(check(parse(text, k=2**62 + 1))) == "Add Mul"
+
+
+def test_a_cast_that_may_fail_stays_behind_an_expand_to_nothing():
+    text = "g (string[1] s, float[N] x) => (float[N] y) { n = Shape(x) e = Expand(s, n) y = Cast<to=1>(e) }"
+    check(text, feeds=[{"s": ["word"]}], sizes=[{"N": 0}])
+
+
+def test_pads_whose_sum_overflows_stay():
+    model = parse("g (float[N] x) => (float[?] y) { p = Pad(x, k) y = Pad(p, k) }", k=[2**62, 0])
+    assert ops(graphfold.optimize(model)) == "Pad Pad"

@@ -295,3 +295,10 @@ def test_subscript_of_stack():
 def test_proved_copies(copy, other):
     assert ops(check(lambda x=floats(None, 1, 4, 3): tf.exp(copy(x)))) == "Exp"
     assert_stays(lambda x=floats(None, 1, 4, 3): other(x), sizes=(3,))
+
+
+def test_a_division_of_integers_stays_behind_a_broadcast_to_nothing():
+    def graph(x=ints(None), k=ints()):
+        return raw.TruncateDiv(x=4, y=tf.broadcast_to(k, tf.shape(x)))
+
+    check(graph, feeds=[{"k": np.int32(0)}], sizes=[0])

@@ -1,5 +1,6 @@
 import pytest
 
+import graphfold
 from support.onnx import assert_stays, check, ops, parse
 
 
@@ -78,3 +79,8 @@ def test_optionals():
 def test_a_long_list_that_is_read_when_it_is_complete():
     inserts = " ".join(f"s{k + 1} = SequenceInsert (s{k}, x)" for k in range(300))
     assert ops(check(graph(f"s0 = SequenceEmpty () {inserts} a = SequenceAt (s300, two) y = Sin (a)"))) == "Sin"
+
+
+def test_an_item_past_any_size_stays():
+    text = "g (float[N] x) => (float[?] y) { s = SplitToSequence(x, step) y = SequenceAt(s, at) }"
+    assert ops(graphfold.optimize(parse(text, step=2**62, at=3))) == "SequenceAt SplitToSequence"

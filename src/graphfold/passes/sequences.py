@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from graphfold.ir import dims
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.selecting import Concat, Gather, Split
 from graphfold.ops.families.slicing import Cut, Slice
@@ -135,8 +136,9 @@ def item_of_split(node: SequenceAt, rw: Rewriter) -> Replacement:
         if index.rank == 0 or position is not None:
             return rw.make(Gather, split.x, index if position is None else rw.ints(position), axis=split.axis)
     elif (step := split.step) is not None and position is not None and (position >= 0 or step == 1):
-        cut = Cut(position * step, (position + 1) * step or None)
-        return rw.native(Slice).build(rw, split.x, {split.axis: cut})
+        start = position * step
+        if abs(start) <= dims.MAX_DIM:  # Otherwise there is no such item.
+            return rw.native(Slice).build(rw, split.x, {split.axis: Cut(start, start + step or None)})
     return None
 
 

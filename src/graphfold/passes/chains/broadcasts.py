@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from graphfold.ir import dims
+from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Value
-from graphfold.ops.families.elementwise import Div, Elementwise, FloorDiv, FloorMod, Pow, TruncateMod
+from graphfold.ops.families.elementwise import Add, Elementwise, Maximum, Minimum, Mul, Predicate, Sub, Unary, Where
 from graphfold.ops.families.generating import Fill
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.families.selecting import Expand, Tile, as_size
@@ -66,18 +66,24 @@ def expand_last(node: Elementwise, rw: Rewriter) -> Replacement:
     if len(operand.uses) > 1 or _shape_before(operand) is None or not is_scalar or not node.broadcasts:
         return None
     target = expand.inputs[1 if isinstance(expand, Expand) else 0]
-    # On an empty tensor the op computes nothing, so it must not be one that can fail.
-    may_fail = isinstance(node, Div | FloorDiv | FloorMod | TruncateMod | Pow) and not (
-        node.x.dtype and node.x.dtype.is_float
-    )
-    if (operand.rank or 0) > rw.dialect.most_broadcast_axes:
+    if (operand.rank or 0) > rw.dialect.most_broadcast_axes or operand.rank != node.output.rank:
         return None
-    if may_fail or operand.rank != node.output.rank or not rw.supports(Expand, node.output.dtype):
+    # On an empty tensor the op computes nothing, so it must not be one that can fail.
+    if not takes_any_elements(node) or not rw.supports(Expand, node.output.dtype):
         return None
     small = _before(operand, rw)
     return rw.make(
         Expand, rw.with_data(node, *(small if other is operand else other for other in node.data)), target=target
     )
+
+
+def takes_any_elements(node: Elementwise) -> bool:
+    """Whether no element can make it fail, as a zero does a division of integers, or a word a cast to a number."""
+    types = [operand.dtype for operand in node.data]
+    if None in types or dtypes.STRING in types:
+        return False
+    is_total = isinstance(node, Unary | Predicate | Where | Add | Sub | Mul | Minimum | Maximum)
+    return is_total or (types[0] is not None and types[0].is_float)
 
 
 @rule(Expand, reading=(Expand, Fill, Tile, Reshaping))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphfold.ir import dtypes, order
+from graphfold.ir import order
 from graphfold.ir.graph import Node, Sink, Value
 from graphfold.ir.tensor import ArrayTensor
 from graphfold.ops.families.control import Loop
-from graphfold.ops.families.elementwise import Add, Elementwise, Identity, Mul, Sub, Unary
+from graphfold.ops.families.elementwise import Elementwise, Identity
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.reshaping import Flatten, Transpose, Unsqueeze
 from graphfold.ops.op import axis_in, origin
+from graphfold.passes.chains.broadcasts import takes_any_elements
 from graphfold.passes.control.editing import (
     content,
     drop_outputs,
@@ -134,10 +135,8 @@ def _is_total(node: Node) -> bool:
         return node.x.shape is not None and node.output.shape is not None
     if not isinstance(node, Elementwise) or len(node.inputs) != len(node.data):
         return False
-    if any(x.shape is None or x.dtype is None or x.dtype is dtypes.STRING for x in node.data):
+    if any(x.shape is None for x in node.data) or not takes_any_elements(node):
         return False
-    if not all(x.dtype and x.dtype.is_float for x in node.data) and not isinstance(node, Unary | Add | Sub | Mul):
-        return False  # Integer division fails on a zero.
     shape = node.output.shape or ()
     sizes = (pair for x in node.data for pair in zip(reversed(x.shape or ()), reversed(shape), strict=False))
     return any(x.shape == shape for x in node.data) and all(own in (1, size) for own, size in sizes)
