@@ -20,6 +20,7 @@ class GraphDefDialect(Dialect):
     names_nodes = True
     most_broadcast_axes = 5
     has_data_formats = True
+    transpose_ns_per_byte = 0.4
     table = {**table.TABLE, **flow.TABLE, **functional.TABLE}
 
     def runs(self, op_type: str, dtype: DType) -> bool:
