@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 from graphfold.ir.graph import Constant, Input, Node
@@ -50,8 +49,10 @@ def description(report: Report, style: Style, *, verbose: bool = False) -> str:
 
 
 def catalogue(rules: Sequence[Rule], style: Style) -> str:
-    passes = groupby(rules, lambda rule: rule.group)
-    return _joined([_section(name, [(r.name, r.identity) for r in members], "<<", style) for name, members in passes])
+    passes: dict[str, list[tuple[str, str]]] = {}
+    for rule in rules:
+        passes.setdefault(rule.group, []).append((rule.name, rule.identity))
+    return _joined([_section(name, rows, "<<", style) for name, rows in passes.items()])
 
 
 def _outcome(report: Report, style: Style, verbose: bool) -> list[list[str]]:
