@@ -87,6 +87,12 @@ def test_variables_that_become_constants_are_one_only_if_those_are(second, varia
     assert counts(check(graph, feeds=TRIPS))["Merge"] == variables
 
 
+def test_a_tiny_function_is_inlined_past_the_limit_on_copies(monkeypatch):
+    monkeypatch.setattr("graphfold.passes.switches.calls._MAX_NEW_NODES", 0)
+    sine = tf.function(tf.sin)
+    assert ops(check(build(lambda x=floats(2): sine(sine(x)), functional=True))) == "Sin Sin"
+
+
 def test_sizes_that_a_loop_keeps_are_known_after_it():
     def graph(x=floats(2, 3), n=ints()):
         shapes = [tf.TensorShape([]), tf.TensorShape(None)]

@@ -107,6 +107,20 @@ def loop(g):
     sparing(g, g.adopt(results, refs, [trips, *firsts]))
 
 
+@motif(0.7)
+def overwritten_state(g):
+    """Two variables of a loop that start alike and are set to constants, equal or not."""
+    need(len(g.scopes) < MAX_DEPTH)
+    x = g.pick(lambda x: all(size.fixed for size in x.shape), dtype=F32)
+    content, trips = g.array(F32, x.shape_in(0)), g.constant(g.one_of(0, 2, 3), g.index)
+
+    def body(counter, *refs, going=None):
+        with g.scope():
+            return [g.op("Neg", g.constant(content * g.one_of(1, 2))) for _ in refs]
+
+    g.adopt([loosely(x), loosely(x)], g.loop(trips, [x, x], body, None), [trips, x])
+
+
 @motif(1.5)
 def call(g):
     need(len(g.scopes) < MAX_DEPTH)
