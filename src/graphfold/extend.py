@@ -55,7 +55,7 @@ def custom_op(op_type: str, domain: str = "") -> Callable[[K], K]:
     return describe
 
 
-def _gather(items: Iterable[Any]) -> tuple[Any, ...]:
+def collect(items: Iterable[Any]) -> tuple[Any, ...]:
     """The rules and custom ops among the items, and in those of them that are Python files."""
     found = []
     for item in items:

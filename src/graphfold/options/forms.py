@@ -165,9 +165,9 @@ def _permutation(setting: Any) -> tuple[int, ...]:
 
 
 def extensions(setting: Any) -> tuple[Any, ...]:
-    from graphfold.extend import Rule, _gather
+    from graphfold.extend import Rule, collect
 
-    return _gather([setting] if isinstance(setting, Rule) else _items(setting))
+    return collect([setting] if isinstance(setting, Rule) else _items(setting))
 
 
 def _items(setting: Any) -> list[Any]:

@@ -42,10 +42,8 @@ def raise_opset(context: Context, version: int) -> None:
             f"opset {dialect.version} is too old to raise; onnx.version_converter can bring it to {OLDEST_OPSET}"
         )
     dialect.version, context.model.is_edited = version, True
-    limit, context.stop_after = context.stop_after, None
     for graph in context.model.graphs:
         _convert_graph(graph, context, version)
-    context.stop_after = limit and max(limit, len(context.journal.changes) + 1)
 
 
 def _convert_graph(graph: Graph, context: Context, version: int) -> None:

@@ -33,7 +33,7 @@ def assign(graph: Graph, wanted: Sequence[Value | Node]) -> None:
 def ends(graph: Graph) -> list[Value | Node]:
     """What nothing reads, less the loose ends that conditionals and loops leave behind."""
     unread, in_loops = [node for node in graph.nodes if not node.is_used], _inside_loops(graph)
-    results = [node for node in unread if not (isinstance(node, Input) or node in in_loops or _is_pivot(node))]
+    results = [node for node in unread if not (isinstance(node, Input) or node in in_loops or _is_loose_pivot(node))]
     wanted: list[Value | Node] = []
     for node in results or unread:
         wanted += node.outputs[: 1 if node.op_type.startswith(_ONE_RESULT) else None] or [node]
@@ -66,7 +66,8 @@ def _inside_loops(graph: Graph) -> dict[Node, int]:
     return depths
 
 
-def _is_pivot(node: Node) -> bool:
+def _is_loose_pivot(node: Node) -> bool:
+    """`tf.cond` switches its predicate on itself and copies both sides, whether or not a branch waits for them."""
     if node.op_type == "Identity" and node.inputs:
         node = node.inputs[0].producer
     if not isinstance(node, Switch):

@@ -9,7 +9,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from graphfold.ir.graph import Graph, Input, Node, Value
-from graphfold.ops.families.control import MAX_EXPANDED_SIZE, Call, Conditional, Control, common_shape, truth
+from graphfold.ops.families.control import (
+    MAX_EXPANDED_SIZE,
+    Call,
+    Conditional,
+    Control,
+    blank_copy,
+    common_shape,
+    truth,
+)
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef import signatures
 from graphfold.ops.graphdef.types import Callees
@@ -21,6 +29,8 @@ if TYPE_CHECKING:
 
 _STAYS_A_CALL = ("_noinline", "_XlaMustCompile", "_XlaCompile", "_implements", "api_implements")
 _MAX_TRIALS = 4
+_LINKED = ("callees", "is_pure", "size", "result_names")
+"""What a node is told of its functions."""
 
 
 class Functional(Control):
@@ -65,7 +75,7 @@ class Functional(Control):
         return [(value.shape, value) for value in self.inputs[len(self.inputs) - len(self.callees[0].inputs) :]]
 
     def instance(self, node: Node) -> Node:
-        return blank(node)
+        return linked_copy(node)
 
     def infer(self) -> Sequence[TensorType]:
         return self.types
@@ -204,15 +214,11 @@ def _results(function: Graph, arguments: Sequence[Value], inference: Inference) 
     return instantiate(call, inference).outputs
 
 
-def blank(node: Node) -> Node:
+def linked_copy(node: Node) -> Node:
     """A copy of a node with no inputs yet, which still knows its functions."""
-    copy = type(node)(node.op_type, [], len(node.outputs), node.attrs)
-    copy.source, copy.edited = node.source, node.edited
+    copy = blank_copy(node)
     vars(copy).update({name: vars(node)[name] for name in _LINKED if name in vars(node)})
     return copy
-
-
-_LINKED = ("callees", "is_pure", "size", "result_names")
 
 
 def runs_functions(node: Node) -> bool:

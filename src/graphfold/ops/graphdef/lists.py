@@ -16,7 +16,7 @@ from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape
 
 
-def origin(value: Value) -> tuple[Value, list[Enter]]:
+def traced_out(value: Value) -> tuple[Value, list[Enter]]:
     """What a value is a copy of in every trip, and the ways into loops that it has taken, outermost first."""
     enters: list[Enter] = []
     while isinstance(node := value.producer, Op) and (source := node.forwarded(value.index)) is not None:
@@ -42,7 +42,7 @@ class ArrayOp(Pure):
 
     @property
     def array(self) -> NewArray | None:
-        creator = origin(self.inputs[0])[0].producer
+        creator = traced_out(self.inputs[0])[0].producer
         return creator if isinstance(creator, NewArray) else None
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 
-RESOURCE, VARIANT = DType("resource", "handle", 64, native=False), DType("variant", "handle", 64, native=False)
-for _name, _bits in {"qint8": 8, "quint8": 8, "qint16": 16, "quint16": 16, "qint32": 32}.items():
+_HANDLE_BITS = {"resource": 64, "variant": 64, "qint8": 8, "quint8": 8, "qint16": 16, "quint16": 16, "qint32": 32}
+for _name, _bits in _HANDLE_BITS.items():
     DType(_name, "handle", _bits, native=False)
 for _name in ("int4", "uint4", "int2", "uint2", "float4"):  # TensorFlow does not pack these as ONNX does.
     DType(f"unpacked_{_name}", "handle", 8, native=False)

@@ -89,17 +89,13 @@ def concat_chain(node: Concat, rw: Rewriter) -> Replacement:
 
 
 def _merges(part: Value, reader: Concat) -> bool:
+    """Whether the part is a Concat along the reader's axis that nothing else needs."""
     inner = part.producer
-    if (
-        not isinstance(inner, Concat)
-        or len(part.uses) != 1
-        or len(part.uses[reader]) != 1
-        or inner.graph is not reader.graph
-    ):
+    if not isinstance(inner, Concat) or inner.graph is not reader.graph:
         return False
-    return inner.axis is not None and (
-        inner.axis == reader.axis or (inner.position or 0, True) == (reader.position, inner.position is not None)
-    )
+    if len(part.uses) != 1 or len(part.uses[reader]) != 1 or inner.axis is None:
+        return False
+    return inner.axis == reader.axis or (inner.position is not None and inner.position == reader.position)
 
 
 @rule(Concat, reading=(Slice, Split, Gather))

@@ -31,9 +31,7 @@ def pad_chain(node: Pad, rw: Rewriter) -> Replacement:
     first, second = inner.amounts, node.amounts
     if first is None or second is None or node.fill is None or repr(node.fill) != repr(inner.fill):
         return None
-    if not all(
-        isinstance(size, int) and 0 <= size <= dims.MAX_DIM for pair in (*first, *second) for size in pair
-    ):
+    if not all(isinstance(size, int) and 0 <= size <= dims.MAX_DIM for pair in (*first, *second) for size in pair):
         return None
     return node.with_amounts(rw, inner.x, [(a + c, b + d) for (a, b), (c, d) in zip(first, second, strict=True)])
 

@@ -11,7 +11,6 @@ from graphfold.ops.families.generating import Range
 from graphfold.ops.families.selecting import Gather, Stack
 from graphfold.ops.graphdef import lists
 from graphfold.ops.graphdef.flow import Enter
-from graphfold.ops.graphdef.lists import origin
 from graphfold.passes.switches.conditions import edges_of
 from graphfold.passes.switches.gates import flow_gates
 from graphfold.rewrite.rewriter import Rewriter
@@ -21,7 +20,7 @@ from graphfold.rewrite.rule import Replacement, rule
 @rule(lists.ListItem, lists.ListStack)
 def list_of_tensor(node: lists.ListItem | lists.ListStack, rw: Rewriter) -> Replacement:
     """An item of the list of x's rows is Gather(x), and their stack is x."""
-    source, enters = origin(node.x)
+    source, enters = lists.traced_out(node.x)
     if not isinstance(source.producer, lists.ListFromTensor):
         return None
     rows = source.producer.x
@@ -33,7 +32,7 @@ def list_of_tensor(node: lists.ListItem | lists.ListStack, rw: Rewriter) -> Repl
 @rule(lists.ArrayRead)
 def array_of_tensor(node: lists.ArrayRead, rw: Rewriter) -> Replacement:
     """An item of a TensorArray that holds x's rows and is never written again is Gather(x)."""
-    flow, enters = origin(node.inputs[2])
+    flow, enters = lists.traced_out(node.inputs[2])
     scatter, array = flow.producer, node.array
     if not isinstance(scatter, lists.ArrayScatter) or array is None or scatter.array is not array:
         return None
@@ -75,7 +74,7 @@ def array_size(node: lists.ArraySize, rw: Rewriter) -> Replacement:
     array = node.array
     if array is None or not node.pure:
         return None
-    return _brought_in(array.inputs[0], origin(node.inputs[0])[1], rw)
+    return _brought_in(array.inputs[0], lists.traced_out(node.inputs[0])[1], rw)
 
 
 def _writes_before(value: Value, kind: type[Node], *, slot: int) -> tuple[list[Node], Node]:

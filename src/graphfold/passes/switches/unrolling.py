@@ -113,7 +113,7 @@ class _Trip(Copier):
                 rw.insert(self.copy(node))
 
     def blank(self, node: Node) -> Node:
-        return functional.blank(node)
+        return functional.linked_copy(node)
 
     def _pass_on(self, node: Node, source: Value, controls: Sequence[Node]) -> None:
         copy = self.anchors.copy(source, controls)
