@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import graphfold
@@ -241,3 +242,16 @@ def test_a_cast_that_may_fail_stays_behind_an_expand_to_nothing():
 def test_pads_whose_sum_overflows_stay():
     model = parse("g (float[N] x) => (float[?] y) { p = Pad(x, k) y = Pad(p, k) }", k=[2**62, 0])
     assert ops(graphfold.optimize(model)) == "Pad Pad"
+
+
+def test_a_split_whose_parts_exceed_its_input_stays():
+    text = """g (float[N,2] x) => (float[?,?] y, float[?,?] z) {
+        s = Sub(x, shift) y, z = Split<axis=1>(s, sizes) }"""
+    assert ops(graphfold.optimize(parse(text, shift=[1.0, 2.0], sizes=[1, 5]))) == "Split Sub"
+
+
+@pytest.mark.parametrize("factor", [weights(2, 3), np.float16(weights(2, 3)), 2**62 + np.eye(2, 3, 1, int)])
+def test_a_constant_keeps_its_type_and_bits_between_reshapes(factor):
+    kind = {"float32": "float", "float16": "float16", "int64": "int64"}[factor.dtype.name]
+    text = f"g ({kind}[N,6] x) => ({kind}[N,6] y) {{ a = Reshape(x, s) b = Max(a, k) y = Reshape(b, t) }}"
+    assert ops(check(parse(text, s=[-1, 2, 3], t=[-1, 6], k=factor))) == "Max"

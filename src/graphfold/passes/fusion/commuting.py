@@ -100,6 +100,8 @@ def split_among(values: Sequence[Value], axis: int | None, change: Affine) -> li
     parts = _parts(values, axis)
     if parts is None or any(part.start == part.stop for part in parts):
         return None
+    if any(with_rank(array, rank).shape[axis] not in (1, parts[-1].stop) for array in change.parts):
+        return None  # The parts of an invalid Split don't add up to its input.
     shares = [change.mapped(lambda array, _, part=part: _narrowed(array, part, rank)) for part in parts]  # type: ignore[misc]
     return [share for share in shares if share is not None]
 
