@@ -40,6 +40,14 @@ def same_axes(rank: int, inputs: int = 1, outputs: int = 1, worked: Iterable[int
     return AxisMap(rank, [labels] * inputs, [labels] * outputs, worked=tuple(worked))
 
 
+def ends_with(last: Labels) -> Callable[[Order], bool]:
+    return lambda order: order[-len(last) :] == last
+
+
+def ends_with_any_order_of(last: Labels) -> Callable[[Order], bool]:
+    return lambda order: set(order[-len(last) :]) == set(last)
+
+
 def without(rank: int, dropped: Iterable[int]) -> Labels:
     gone = set(dropped)
     return tuple(axis for axis in range(rank) if axis not in gone)

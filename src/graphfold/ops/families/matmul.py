@@ -11,6 +11,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
+from graphfold.ops.axes import AxisMap, Order, span
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Fixed, Param
 
@@ -23,6 +24,19 @@ def product_shape(a: Shape | None, b: Shape | None) -> Shape | None:
     if a is None or b is None:
         return None
     return (*dims.broadcast_shapes([a[:-2], b[:-2]]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
+
+
+def product_axes(rank: int, *, may_swap: bool = True) -> AxisMap:
+    """The map of a @ b with operands of one rank. Batch axes come in any order, and (a @ b)' = b' @ a'."""
+    *batch, rows, inner, columns = span(rank + 1)
+    forms = [(rows, inner, columns), *[(columns, inner, rows)] * may_swap]
+    operands = [(*batch, rows, inner), (*batch, inner, columns)]
+    return AxisMap(rank + 1, operands, [(*batch, rows, columns)], accepts=lambda order: order[-3:] in forms)
+
+
+def swaps_operands(order: Order) -> bool:
+    """Whether a product in this order of its `product_axes` is b' @ a'."""
+    return order[-1] != len(order) - 1
 
 
 def _swapped(shape: Shape | None) -> Shape | None:

@@ -12,6 +12,7 @@ from graphfold.ir import dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node
+from graphfold.ops.axes import AxisMap, same_axes
 from graphfold.ops.families import casts
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.families.elementwise import Elementwise, Predicate, Unary, pointwise
@@ -75,6 +76,10 @@ class Dropout(family.Dropout):
 
     def infer(self) -> Sequence[TensorType]:
         return [(self.x.dtype, self.x.shape), (dtypes.BOOL if self.version >= 10 else self.x.dtype, self.x.shape)]
+
+    def axis_map(self) -> AxisMap | None:
+        """In training, a seed decides which positions are dropped."""
+        return same_axes(self.x.rank, outputs=2) if self.x.rank is not None and self.is_inference else None
 
 
 def _unary(kernel: family.Kernel | None = None) -> type[Elementwise]:

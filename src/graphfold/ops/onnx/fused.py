@@ -5,22 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from graphfold.ir.graph import Node, Value
-from graphfold.ops.axes import AxisMap, Order, moved, same_axes, span
+from graphfold.ir import dtypes
+from graphfold.ir.graph import ABSENT, Node, Value
+from graphfold.ops.axes import AxisMap, Order, ends_with, ends_with_any_order_of, moved, same_axes
 from graphfold.ops.families import fused as family
 from graphfold.ops.onnx import elementwise, reducing
-from graphfold.ops.onnx.types import DTYPES
-from graphfold.ops.op import Op, PartialShape, TensorType, axes_in
+from graphfold.ops.onnx.long_tail import SameShape
+from graphfold.ops.onnx.types import TypeAttr, float_attr
+from graphfold.ops.op import TensorType, axes_in
 from graphfold.ops.params import Attr, Ints
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
-
-
-def _float_attr(name: str, default: float) -> Attr[float]:
-    return Attr(name, float(np.float32(default)))
 
 
 class Clip(elementwise.Clip, family.Clamp):
@@ -37,12 +33,12 @@ class Clip(elementwise.Clip, family.Clamp):
 
 
 class LeakyRelu(family.LeakyRelu):
-    alpha = _float_attr("alpha", 0.01)
+    alpha = float_attr("alpha", 0.01)
 
 
 class HardSigmoid(family.HardSigmoid):
-    alpha = _float_attr("alpha", 0.2)
-    beta = _float_attr("beta", 0.5)
+    alpha = float_attr("alpha", 0.2)
+    beta = float_attr("beta", 0.5)
 
 
 class Gelu(family.Gelu):
@@ -67,28 +63,27 @@ class LogSoftmax(reducing.Normalizing, family.LogSoftmax):
 
 class _TrailingNormalization(family.TrailingNormalization):
     axis = Attr("axis", -1)
-    epsilon = _float_attr("epsilon", 1e-5)
+    epsilon = float_attr("epsilon", 1e-5)
 
     def axis_map(self) -> AxisMap | None:
-        """The leading axes may come in any order."""
-        axes, rank = self.parameter_axes, self.x.rank
-        if not axes or rank is None or any(value.rank is None or value.rank > len(axes) for value in self._parameters):
+        """The leading axes may come in any order, and so may the normalized ones if the scale and shift have them."""
+        shape, worked = self.x.shape, tuple(self.parameter_axes or ())
+        parameters = [value for value in self.inputs[1:] if value is not ABSENT]
+        if not shape or not worked or any(value.rank is None or value.rank > len(worked) for value in parameters):
             return None
-        worked = tuple(axes)
-        outputs = [span(rank)] * len(self.outputs)
-        return AxisMap(rank, [span(rank)], outputs, worked=worked, accepts=lambda order: order[worked[0] :] == worked)
-
-    @property
-    def _parameters(self) -> list[Value]:
-        return [value for index in (1, 2) if (value := self.operand(index)) is not None]
+        axis_map = same_axes(len(shape), outputs=len(self.outputs), worked=worked)
+        if all(value.shape == shape[self.axis :] for value in parameters):
+            return axis_map._replace(inputs=[*axis_map.inputs, worked, worked], accepts=ends_with_any_order_of(worked))
+        return axis_map._replace(accepts=ends_with(worked))
 
 
 class LayerNorm(_TrailingNormalization, family.LayerNorm):
+    stash_type = TypeAttr("stash_type", dtypes.FLOAT32)
+
     def infer(self) -> Sequence[TensorType]:
         shape = self.x.shape
         statistics = None if shape is None else (*shape[: self.axis], *[1] * len(shape[self.axis :]))
-        stashed = DTYPES.get(self.attrs.get("stash_type", 1))
-        return [(self.x.dtype, shape), (stashed, statistics), (stashed, statistics)]
+        return [(self.x.dtype, shape), *[(self.stash_type, statistics)] * 2]
 
 
 class RMSNorm(_TrailingNormalization, family.RMSNorm):
@@ -96,11 +91,8 @@ class RMSNorm(_TrailingNormalization, family.RMSNorm):
         return [(self.inputs[1].dtype, self.x.shape)]
 
 
-class _PerImage(Op):
+class _PerImage(SameShape):
     """Treats all spatial axes alike, so they may come in any order."""
-
-    def infer_shape(self) -> PartialShape:
-        return self.x.shape
 
     def axis_map(self) -> AxisMap | None:
         rank = self.x.rank
@@ -108,11 +100,11 @@ class _PerImage(Op):
 
 
 class InstanceNorm(_PerImage, family.InstanceNorm):
-    epsilon = _float_attr("epsilon", 1e-5)
+    epsilon = float_attr("epsilon", 1e-5)
 
 
 class GroupNorm(_PerImage, family.GroupNorm):
-    epsilon = _float_attr("epsilon", 1e-5)
+    epsilon = float_attr("epsilon", 1e-5)
     groups = Attr("num_groups", 0)
 
     @property
@@ -121,11 +113,8 @@ class GroupNorm(_PerImage, family.GroupNorm):
         return range(1, 2) if self.version >= 21 else None
 
 
-class MeanVarianceNorm(Op):
+class MeanVarianceNorm(SameShape):
     axes = Attr[Ints]("axes", (0, 2, 3))
-
-    def infer_shape(self) -> PartialShape:
-        return self.x.shape
 
     def axis_map(self) -> AxisMap | None:
         rank = self.x.rank
@@ -133,11 +122,6 @@ class MeanVarianceNorm(Op):
 
     def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
         return build.clone(self, inputs, axes=sorted(moved(self.axes, order))).outputs
-
-
-class RotaryEmbedding(Op):
-    def infer_shape(self) -> PartialShape:
-        return self.x.shape
 
 
 TABLE: dict[str, type[Node]] = {
@@ -162,5 +146,4 @@ TABLE: dict[str, type[Node]] = {
     "GroupNormalization": GroupNorm,
     "MeanVarianceNormalization": MeanVarianceNorm,
     "LRN": _PerImage,
-    "RotaryEmbedding": RotaryEmbedding,
 }

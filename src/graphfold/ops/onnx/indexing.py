@@ -1,16 +1,26 @@
-"""ONNX's gathers and scatters."""
+"""ONNX's ops that read, write or find elements by position."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from graphfold.ir.dtypes import Array
+from graphfold.ir import dims, dtypes
+from graphfold.ir.dims import Dim
+from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.axes import AxisMap, span
+from graphfold.ir.tensor import SMALL_BYTES
+from graphfold.ops.axes import AxisMap, Order, moved, same_axes, span, without
 from graphfold.ops.families import indexing
 from graphfold.ops.families.selecting import AlongAxis
-from graphfold.ops.op import Op, PartialShape
+from graphfold.ops.onnx.signal import stated_size
+from graphfold.ops.op import Op, PartialShape, TensorType, axis_in
 from graphfold.ops.params import Attr
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 def _positions(indices: Array, axis: int) -> tuple[Array, ...]:
@@ -84,10 +94,139 @@ class ScatterND(Op):
         return gather and gather._replace(inputs=[*gather.inputs, None, *gather.outputs], outputs=gather.inputs)
 
 
+class TensorScatter(AlongAxis):
+    """Writes an update into a cache, at a position for each item of the batch."""
+
+    data_slots = slice(0, 2)
+    axis = Attr("axis", -2)
+
+    def axis_map(self) -> AxisMap | None:
+        """The first axis must be the batch. Without positions, it is any but the one that is written along."""
+        if (axis_map := super().axis_map()) is None:
+            return None
+        has_positions, written = self.operand(2) is not None, self.position
+        return axis_map._replace(
+            inputs=[*axis_map.inputs, None],
+            accepts=lambda order: order[0] == 0 if has_positions else order[0] != written,
+        )
+
+
+def _small_array(value: Value) -> Array | None:
+    """The elements of a constant that is cheap to look at whenever a shape is inferred."""
+    tensor = value.tensor
+    return tensor.array() if tensor is not None and tensor.dtype.native and tensor.nbytes <= SMALL_BYTES else None
+
+
+class OneHot(Op):
+    data_slots = slice(0, 3)
+    axis = Attr("axis", -1)
+
+    def infer_dtype(self) -> DType | None:
+        return self.inputs[2].dtype
+
+    def infer_shape(self) -> PartialShape:
+        shape, depth = self.x.shape, self.inputs[1]
+        if shape is None:
+            return None
+        result: list[Dim | None] = list(shape)
+        size = stated_size(depth) if depth.scalar is None else int(depth.scalar)
+        result.insert(axis_in(self.axis, len(shape) + 1), size)
+        return result
+
+    def evaluate(self, *data: Array) -> Array | None:
+        indices, depth, values = data
+        if indices.dtype.kind != "i" or (self.version < 11 and (indices < 0).any()):
+            return None
+        count, wide = int(depth.item()), indices.astype(np.int64)
+        is_hot = np.where(wide < 0, wide + count, wide)[..., None] == np.arange(count)
+        return np.asarray(np.moveaxis(np.take(values, is_hot.astype(np.uint8)), -1, self.axis))
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.output.rank
+        if rank is None:
+            return None
+        axis = axis_in(self.axis, rank)
+        return AxisMap(rank, [without(rank, [axis])], [span(rank)], worked=(axis,))
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs, axis=moved([self.axis], order)[0]).outputs
+
+
+class NonZero(Op):
+    def infer_dtype(self) -> DType:
+        return dtypes.INT64
+
+    def infer_shape(self) -> PartialShape:
+        known = _small_array(self.x)
+        # Of a scalar, the standard gives no rows and ONNX Runtime one.
+        return self.x.rank or None, None if known is None else int(np.count_nonzero(known))
+
+    def evaluate(self, *data: Array) -> Array | None:
+        return np.array(np.nonzero(data[0]), np.int64) if data[0].ndim else None
+
+
+class _Filter(Op):
+    """Keeps some of the items along an axis, or without one, some of all the elements."""
+
+    axis = Attr[int | None]("axis", None)
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.x.rank
+        return None if rank is None or self.axis is None else same_axes(rank, worked=[axis_in(self.axis, rank)])
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs, axis=moved([self.axis or 0], order)[0]).outputs
+
+
+class Compress(_Filter):
+    data_slots = slice(0, 2)
+
+    def infer_shape(self) -> PartialShape:
+        shape, axis, condition = self.x.shape, self.axis, _small_array(self.inputs[1])
+        if axis is None:
+            shape, axis = None if shape is None else (dims.product(shape),), 0
+        if shape is None:
+            return [None] if self.axis is None else None
+        result: list[Dim | None] = list(shape)
+        is_covered = condition is not None and dims.at_least(shape[axis], condition.size)
+        result[axis] = int(np.count_nonzero(condition)) if is_covered and condition is not None else None
+        return result
+
+    def evaluate(self, *data: Array) -> Array:
+        return np.compress(data[1], data[0], self.axis)
+
+
+class Unique(_Filter):
+    """It gives the distinct items, where each is first found, which of them each item is, and their counts."""
+
+    def axis_map(self) -> AxisMap | None:
+        """Its axis may go anywhere. The order of the others decides how items compare."""
+        if (axis_map := super().axis_map()) is None:
+            return None
+        others = list(without(axis_map.rank, axis_map.worked))
+        return axis_map._replace(accepts=lambda order: [label for label in order if label in others] == others)
+
+    def infer(self) -> Sequence[TensorType]:
+        shape, axis = self.x.shape, self.axis
+        distinct: list[Dim | None] | None = [None]
+        count = self.x.size
+        if axis is not None and shape is None:
+            distinct = None
+        elif axis is not None and shape is not None:
+            distinct = [*shape]
+            distinct[axis], count = None, shape[axis]
+        return [(self.x.dtype, distinct), (dtypes.INT64, [None]), (dtypes.INT64, [count]), (dtypes.INT64, [None])]
+
+
 TABLE: dict[str, type[Node]] = {
     "GatherElements": GatherElements,
     "GatherND": GatherND,
     "ScatterElements": ScatterElements,
     "Scatter": ScatterElements,
     "ScatterND": ScatterND,
+    "TensorScatter": TensorScatter,
+    "OneHot": OneHot,
+    "NonZero": NonZero,
+    "Compress": Compress,
+    "Unique": Unique,
 }

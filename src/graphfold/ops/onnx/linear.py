@@ -6,16 +6,15 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.axes import AxisMap, Order, moved, same_axes, span
+from graphfold.ops.axes import AxisMap, Order, moved, same_axes
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.reducing import ReduceMean
+from graphfold.ops.onnx.types import float_attr
 from graphfold.ops.op import Op, PartialShape, TensorType
 from graphfold.ops.params import Attr, Ints
 
@@ -48,14 +47,23 @@ class _Windowed(linear.Windowed):
         return build.with_data(self, x, pads=before + after, auto_pad="NOTSET", **params)
 
 
-class _Convolution(_Windowed, linear.Convolution):
-    takes_bias = True
-    groups = Attr("group", 1)
+class _Filtering(_Windowed):
+    """Its second input holds the filters."""
 
     @property
     def kernel(self) -> Sequence[Dim] | None:
-        shape = self.weights.shape
+        shape = self.inputs[1].shape
         return super().kernel if shape is None else shape[2:]
+
+    @property
+    def channels(self) -> Dim | None:
+        shape = self.inputs[1].shape
+        return None if shape is None else shape[0]
+
+
+class _Convolution(_Filtering, linear.Convolution):
+    takes_bias = True
+    groups = Attr("group", 1)
 
     def nonzero_sizes(self) -> Iterable[Dim]:
         return self.spatial_sizes(self.output) or ()
@@ -76,10 +84,6 @@ class _Convolution(_Windowed, linear.Convolution):
 class Conv(_Convolution, linear.Conv):
     per_output_channel = _Convolution._along_first_axis
     per_input_channel = _Convolution._along_second_axis
-
-    @property
-    def channels(self) -> Dim | None:
-        return None if self.weights.shape is None else self.weights.shape[0]
 
     def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value:
         return self._padded(build, x, padding)
@@ -170,18 +174,8 @@ class MaxUnpool(_Windowed):
         return given.ints or (None if self.x.rank is None else [None] * self.x.rank)
 
 
-class DeformConv(_Windowed):
+class DeformConv(_Filtering):
     """Not a `Convolution`: its offsets and mask come between the weights and the bias."""
-
-    @property
-    def kernel(self) -> Sequence[Dim] | None:
-        shape = self.inputs[1].shape
-        return super().kernel if shape is None else shape[2:]
-
-    @property
-    def channels(self) -> Dim | None:
-        shape = self.inputs[1].shape
-        return None if shape is None else shape[0]
 
 
 class GlobalAveragePool(linear.GlobalAveragePool):
@@ -199,7 +193,7 @@ class GlobalAveragePool(linear.GlobalAveragePool):
 
 
 class BatchNorm(linear.BatchNorm):
-    epsilon = Attr("epsilon", float(np.float32(1e-5)))
+    epsilon = float_attr("epsilon", 1e-5)
 
     @property
     def is_inference(self) -> bool:
@@ -214,7 +208,7 @@ class BatchNorm(linear.BatchNorm):
         rank = self.x.rank
         if rank is None or rank < 2 or not self.is_inference:
             return None
-        return AxisMap(rank, [span(rank)], [span(rank)], accepts=lambda order: order[1] == 1)
+        return same_axes(rank)._replace(accepts=lambda order: order[1] == 1)
 
 
 class MaxRoiPool(Op):

@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Node, Value
-from graphfold.ops.axes import AxisMap, Order, moved, same_axes
+from graphfold.ir.graph import ABSENT, Node, Value
+from graphfold.ops.axes import AxisMap, Labels, Order, ends_with, moved, same_axes
 from graphfold.ops.families import quantizing
-from graphfold.ops.families.matmul import product_shape
+from graphfold.ops.families.matmul import product_axes, product_shape, swaps_operands
 from graphfold.ops.onnx.linear import Conv
-from graphfold.ops.onnx.types import DTYPES
+from graphfold.ops.onnx.types import TypeAttr
 from graphfold.ops.op import Op, PartialShape, TensorType, axis_in
-from graphfold.ops.params import Attr
+from graphfold.ops.params import Attr, Ints
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
+
+_SINGLE = (), (1,)
+"""The shapes of a parameter that holds for a whole tensor."""
 
 
 class _Scaled(Op):
     """Its scale and zero point are one number, one for each position on an axis, or one for each block of them."""
 
     axis = Attr("axis", 1)
+    block_size = Attr("block_size", 0)
+    output_dtype = TypeAttr("output_dtype")
 
     @property
     def _is_per_tensor(self) -> bool:
-        return self.inputs[1].shape in ((), (1,)) and not self.attrs.get("block_size")
-
-    @property
-    def _stated_dtype(self) -> DType | None:
-        return DTYPES.get(self.attrs.get("output_dtype", 0))
+        return self.inputs[1].shape in _SINGLE and not self.block_size
 
     def axis_map(self) -> AxisMap | None:
         rank, scale = self.x.rank, self.inputs[1].static_shape
@@ -39,7 +40,7 @@ class _Scaled(Op):
             return None
         if self._is_per_tensor:
             return same_axes(rank)
-        inputs = len(self.inputs) if self.attrs.get("block_size") else 1
+        inputs = len(self.inputs) if self.block_size else 1
         return same_axes(rank, inputs, worked=[axis_in(self.axis, rank)])
 
     def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
@@ -51,12 +52,12 @@ class _Scaled(Op):
 class Quantize(_Scaled, quantizing.Quantize):
     def infer_dtype(self) -> DType | None:
         zero_point = self.operand(2)
-        return self._stated_dtype or (dtypes.UINT8 if zero_point is None else zero_point.dtype)
+        return self.output_dtype or (dtypes.UINT8 if zero_point is None else zero_point.dtype)
 
 
 class Dequantize(_Scaled, quantizing.Dequantize):
     def infer_dtype(self) -> DType | None:
-        return self._stated_dtype or self.inputs[1].dtype
+        return self.output_dtype or self.inputs[1].dtype
 
 
 class DynamicQuantize(quantizing.DynamicQuantize):
@@ -67,14 +68,58 @@ class DynamicQuantize(quantizing.DynamicQuantize):
         return None if self.x.rank is None else same_axes(self.x.rank)
 
 
-class MatMulInteger(quantizing.MatMulInteger):
-    def infer(self) -> Sequence[TensorType]:
-        return [(dtypes.INT32, product_shape(self.x.shape, self.inputs[1].shape))]
+class _IntegerProduct(Op):
+    """a @ b. Each other input is a scale or a zero point, of a whole tensor or of its rows or columns."""
+
+    of_a: ClassVar[Ints]
+    """The slots of `a` and of its parameters."""
+    of_b: ClassVar[Ints]
+
+    @property
+    def b(self) -> Value:
+        return self.inputs[self.of_b[0]]
+
+    def infer_shape(self) -> PartialShape:
+        return product_shape(self.x.shape, self.b.shape)
+
+    def axis_map(self) -> AxisMap | None:
+        a, b, rank = self.x, self.b, self.x.rank or 0
+        others = [slot for slot in range(1, len(self.inputs)) if slot not in self.of_b]
+        if rank < 2 or not self._are_single(others):
+            return None
+        if rank > 2 and b.rank == 2:
+            return same_axes(rank)._replace(accepts=ends_with((rank - 1,)))
+        if b.rank != rank or not self._are_single(self.of_b[1:]):
+            return None
+        # Runtimes lack some pairings of types the other way round, and pack weights only on the right.
+        axis_map = product_axes(rank, may_swap=a.dtype is b.dtype and (b.tensor is None or b.is_small_constant))
+        inputs: list[Labels | None] = [None] * len(self.inputs)
+        inputs[0], inputs[self.of_b[0]] = axis_map.inputs
+        return axis_map._replace(inputs=inputs)
+
+    def _are_single(self, slots: Iterable[int]) -> bool:
+        return all(value is None or value.shape in _SINGLE for value in map(self.operand, slots))
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        if swaps_operands(order):
+            inputs += [ABSENT] * (self.of_b[-1] + 1 - len(inputs))
+            for left, right in zip(self.of_a, self.of_b, strict=True):
+                inputs[left], inputs[right] = inputs[right], inputs[left]
+        return build.clone(self, inputs).outputs
 
 
-class QLinearMatMul(Op):
-    def infer(self) -> Sequence[TensorType]:
-        return [(self.inputs[7].dtype, product_shape(self.x.shape, self.inputs[3].shape))]
+class MatMulInteger(_IntegerProduct, quantizing.MatMulInteger):
+    of_a, of_b = (0, 2), (1, 3)
+
+    def infer_dtype(self) -> DType:
+        return dtypes.INT32
+
+
+class QLinearMatMul(_IntegerProduct):
+    of_a, of_b = (0, 1, 2), (3, 4, 5)
+
+    def infer_dtype(self) -> DType | None:
+        return self.inputs[7].dtype
 
 
 def _convolved_shape(node: Op, weights: Value) -> PartialShape:

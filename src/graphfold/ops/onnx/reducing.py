@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Node
-from graphfold.ops.axes import AxisMap
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, ends_with, ends_with_any_order_of, span
 from graphfold.ops.families import reducing as family
 from graphfold.ops.families.selecting import AlongAxis, as_size
 from graphfold.ops.op import TensorType
@@ -72,13 +72,23 @@ class Normalizing(AlongAxis):
     """Softmax and its kin. Before opset 13 they span every axis from `axis` on."""
 
     axis = _NormalizedAxis("axis", None)
+    accepts_spanning = staticmethod(ends_with_any_order_of)
 
     def axis_map(self) -> AxisMap | None:
         axis_map, first = super().axis_map(), self.position
         if axis_map is None or first is None or self.version >= 13:
             return axis_map
-        spanned = tuple(range(first, axis_map.rank))
-        return axis_map._replace(worked=spanned, accepts=lambda order: order[first:] == spanned)
+        spanned = span(axis_map.rank)[first:]
+        return axis_map._replace(worked=spanned, accepts=self.accepts_spanning(spanned))
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return super().permuted(build, order, inputs) if self.version >= 13 else build.clone(self, inputs).outputs
+
+
+class Hardmax(Normalizing):
+    """Of equal maxima it marks the first, so the order of the axes that it spans matters."""
+
+    accepts_spanning = staticmethod(ends_with)
 
 
 class Softmax(Normalizing, family.Softmax):
@@ -115,7 +125,7 @@ TABLE: dict[str, type[Node]] = {
     "ArgMax": ArgReduce,
     "ArgMin": ArgReduce,
     "Softmax": Softmax,
-    "Hardmax": Normalizing,
+    "Hardmax": Hardmax,
     "CumSum": Cumulative,
     "CumProd": Cumulative,
     "TopK": TopK,

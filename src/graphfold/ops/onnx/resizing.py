@@ -20,7 +20,7 @@ from graphfold.ops.params import Attr, Ints, Param
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
 
-_SIZES = 3
+_SIZES_SLOT = 3
 
 
 class Resize(resizing.Resize):
@@ -50,12 +50,12 @@ class Resize(resizing.Resize):
         """Which input has the scales or the sizes. The other may be there, but empty."""
         if self.version < 11:
             return 1
-        sizes = self.operand(_SIZES)
-        return 2 if sizes is None or sizes.shape == (0,) else _SIZES
+        sizes = self.operand(_SIZES_SLOT)
+        return 2 if sizes is None or sizes.shape == (0,) else _SIZES_SLOT
 
     @property
     def _scales(self) -> Sequence[float] | None:
-        if self.fixed_scales or self._target_slot == _SIZES:
+        if self.fixed_scales or self._target_slot == _SIZES_SLOT:
             return self.fixed_scales or None
         array = self.inputs[self._target_slot].array
         return None if array is None else array.tolist()
@@ -77,7 +77,7 @@ class Resize(resizing.Resize):
         scales = self._scales
         if scales is not None and not self._crops:  # Runtimes differ on whether a crop shrinks the result.
             return [_scaled(size, scale) for size, scale in zip(sizes, scales, strict=True)]
-        targets = self.inputs[_SIZES].entries if self._target_slot == _SIZES else None
+        targets = self.inputs[_SIZES_SLOT].entries if self._target_slot == _SIZES_SLOT else None
         if targets is None:
             return [None] * len(sizes)
         policy = self.attrs.get("keep_aspect_ratio_policy", "stretch")
@@ -87,16 +87,14 @@ class Resize(resizing.Resize):
 
     def axis_map(self) -> AxisMap | None:
         shape, result, scales = self.x.shape, self.output.shape, self._scales
-        if shape is None or result is None:
+        if shape is None or result is None or self._crops or self.attrs.get("antialias", 0):
             return None
         rank = len(shape)
         if scales is not None:
             worked = [axis for axis, scale in zip(self._listed(rank), scales, strict=True) if scale != 1]
         else:
-            by_size = self._target_slot == _SIZES
+            by_size = self._target_slot == _SIZES_SLOT
             worked = [axis for axis in self._listed(rank) if not by_size or shape[axis] != result[axis]]
-        if self._crops or self.attrs.get("antialias", 0):
-            return None
         if not self.interpolates:
             return same_axes(rank, worked=worked)
         if self.x.dtype is not dtypes.FLOAT32:  # On integers, the kernels for the two layouts round differently.

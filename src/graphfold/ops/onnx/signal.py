@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.axes import AxisMap, Order, moved, same_axes
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.onnx.types import TypeAttr
 from graphfold.ops.op import Op, PartialShape, axis_in
-from graphfold.ops.params import IntOperand
+from graphfold.ops.params import Attr, IntOperand
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 def stated_size(value: Value) -> Dim | None:
@@ -21,12 +28,29 @@ def _bins(length: Dim | None, onesided: bool) -> Dim | None:
     return dims.floor_div(length, 2) + 1 if onesided and length is not None else length
 
 
+class _TransformedAxis(IntOperand):
+    """The attribute has another default than the input that takes its place."""
+
+    def __init__(self) -> None:
+        super().__init__(2, -2, since=20)
+        self.attr = Attr("axis", 1)
+
+
 class Dft(Op):
-    axis = IntOperand(2, -2)
+    axis = _TransformedAxis()
+
+    def axis_map(self) -> AxisMap | None:
+        """The batch stays first and the parts of a number last."""
+        rank = self.x.rank
+        if rank is None or self.axis is None:
+            return None
+        return same_axes(rank)._replace(accepts=lambda order: order[0] == 0 and order[-1] == rank - 1)
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs, axis=moved([self.axis or 0], order)[0]).outputs
 
     def infer_shape(self) -> PartialShape:
-        shape, given = self.x.shape, self.operand(1)
-        axis = self.attrs.get("axis", 1) if self.version < 20 else self.axis
+        shape, given, axis = self.x.shape, self.operand(1), self.axis
         if shape is None or axis is None:
             return shape and [None] * len(shape)
         axis, onesided = axis_in(axis, len(shape)), self.attrs.get("onesided", 0)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
-from graphfold.ops.onnx.long_tail import SameShape
+from graphfold.ops.onnx.long_tail import Positionwise, SameShape
 from graphfold.ops.op import Op, PartialShape, TensorType
 
 
@@ -16,7 +16,7 @@ class Scaler(SameShape):
         return dtypes.FLOAT32
 
 
-class LabelEncoder(SameShape):
+class LabelEncoder(Positionwise):
     def infer_dtype(self) -> DType | None:
         if "values_tensor" in self.attrs:
             return getattr(self.attrs["values_tensor"], "dtype", None)
@@ -39,6 +39,10 @@ class _Unfolded(SameShape):
     """Only its shapes are known. A runtime may have its kernel on other devices alone."""
 
     pure = False
+
+
+class _Activation(_Unfolded, Positionwise):
+    pass
 
 
 class SkipNormalization(_Unfolded):
@@ -64,14 +68,16 @@ class PackedAttention(_Unfolded):
 
 
 _ML = {
-    **dict.fromkeys(["Binarizer", "Imputer"], SameShape),
+    "Binarizer": Positionwise,
+    "Imputer": SameShape,
     **dict.fromkeys(["Normalizer", "Scaler"], Scaler),
     "LabelEncoder": LabelEncoder,
     "ArrayFeatureExtractor": ArrayFeatureExtractor,
     "TreeEnsemble": TreeEnsemble,
 }
 _MICROSOFT = {
-    **dict.fromkeys("BiasGelu FastGelu Gelu GroupNorm QuickGelu RotaryEmbedding".split(), _Unfolded),
+    **dict.fromkeys(["FastGelu", "Gelu", "QuickGelu"], _Activation),
+    **dict.fromkeys(["BiasGelu", "GroupNorm", "RotaryEmbedding"], _Unfolded),
     **dict.fromkeys(["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"], SkipNormalization),
     **dict.fromkeys(["Attention", "GroupQueryAttention", "MultiHeadAttention"], PackedAttention),
     "MatMulNBits": MatMulNBits,

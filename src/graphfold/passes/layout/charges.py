@@ -93,7 +93,7 @@ class Charges:
         count, worked = math.prod(size_of.values()), _worked(node, axis_map)
         inward = [label for label in reversed(order) if size_of.get(label, 1) > 1 or label in worked]
         if axis_map.broadcasts:
-            return rate.per_copy * count / self._alike(node, axis_map, inward, size_of)
+            return rate.per_copy * count / self._run_length(node, axis_map, inward, size_of)
         if not worked or not count:
             return 0
         behind = next(place for place, label in enumerate(inward) if label in worked)
@@ -103,7 +103,7 @@ class Charges:
             return time + rate.innermost * self.sizes.nbytes(value)
         return time + rate.elsewhere * self.sizes.nbytes(value) + rate.per_block * count / block
 
-    def _alike(self, node: Node, axis_map: AxisMap, inward: Sequence[int], size_of: dict[int, int]) -> int:
+    def _run_length(self, node: Node, axis_map: AxisMap, inward: Sequence[int], size_of: dict[int, int]) -> int:
         """How many elements in a row each operand either runs along or repeats one element for."""
         length = len(inward)
         for value, labels in zip(node.inputs, axis_map.inputs, strict=False):

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Literal
 
 from graphfold.ir import dims
 from graphfold.ir.graph import Value
-from graphfold.ops.axes import Order, permute, span
+from graphfold.ops.axes import Order, permute
 from graphfold.ops.builder import Builder
 from graphfold.ops.families.elementwise import Add
 from graphfold.ops.families.linear import Conv, Sliding
-from graphfold.ops.families.matmul import Einsum, Gemm, MatMul
+from graphfold.ops.families.matmul import Einsum, Gemm, MatMul, product_axes, swaps_operands
 from graphfold.ops.families.quantizing import Dequantize
 from graphfold.passes.layout.charges import NODE, Charges
 from graphfold.passes.layout.choices import Choice, Mover, Port
@@ -55,6 +56,7 @@ def _last_two_swapped(rank: int) -> Order:
 
 
 def _on_its_own(mover: Mover, port: Port, accepts: Callable[[Order], bool]) -> Choice:
+    """A choice for one tensor, whatever the layouts of the node's others."""
     return Choice(mover, len(port.labels), [port], accepts)
 
 
@@ -92,24 +94,22 @@ def _lost_packing(node: MatMul) -> int:
 
 
 class Batched(Mover):
-    """Its batch axes come in any order, and (a @ b)' = b' @ a'."""
+    """A product of operands of one rank, which has no flags."""
 
     node: MatMul
     is_last_resort = True
 
     def __init__(self, node: MatMul, rank: int) -> None:
         super().__init__(node)
-        *batch, rows, inner, columns = span(rank + 1)
-        self.swapped = columns, inner, rows
-        ports = [self.reads(0, (*batch, rows, inner)), self.reads(1, (*batch, inner, columns))]
-        ports.append(self.writes(0, (*batch, rows, columns)))
-        self.choices = [Choice(self, rank + 1, ports, lambda order: order[-3:] in (self.swapped, self.swapped[::-1]))]
+        axes = product_axes(rank)
+        ports = [*map(self.reads, (0, 1), axes.inputs), self.writes(0, axes.outputs[0])]
+        self.choices = [Choice(self, axes.rank, ports, axes.accepts)]
 
     def charge(self, choice: Choice, state: Order, charges: Charges) -> int:
-        return _lost_packing(self.node) if state[-3:] == self.swapped and len(state) == 3 else 0
+        return _lost_packing(self.node) if swaps_operands(state) and self.node.x.rank == 2 else 0
 
     def rebuild(self, rw: Rewriter, inputs: list[Value]) -> Sequence[Value]:
-        return rw.clone(self.node, inputs[::-1] if self.choices[0].state[-3:] == self.swapped else inputs).outputs
+        return rw.clone(self.node, inputs[::-1] if swaps_operands(self.choices[0].state) else inputs).outputs
 
 
 class Dense(Mover):
@@ -129,7 +129,8 @@ class Dense(Mover):
         ports = [self.reads(slot), self.writes()]
         self.choices = [Choice(self, rank, ports, lambda order: self._form(order) is not None)]
 
-    def _form(self, order: Order) -> str | None:
+    def _form(self, order: Order) -> Literal["same", "right", "left", "convolution"] | None:
+        """Where the matrix goes in this order."""
         place = order.index(self.axis)
         # A convolution fails on an image with no pixels, where a product gives an empty result.
         is_image = place == 1 and all(dims.at_least(self.shape[axis], 1) for axis in order[2:])
