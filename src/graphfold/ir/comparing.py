@@ -8,7 +8,8 @@ from typing import Any
 from graphfold.ir import dtypes
 from graphfold.ir.tensor import Tensor
 
-_SAMPLE_SIZE = 64
+SAMPLE_SIZE = 64
+"""Up to this many elements, a tensor's sample is all of it."""
 _HEAD_SIZE = 16
 
 
@@ -22,7 +23,7 @@ def sample(tensor: Tensor) -> Hashable:
 def _sample(tensor: Tensor) -> Hashable:
     if tensor.dtype is dtypes.STRING:
         return tensor.shape, tuple(tensor.array().flat)
-    if tensor.size <= _SAMPLE_SIZE:
+    if tensor.size <= SAMPLE_SIZE:
         return tensor.dtype, tensor.shape, tensor.array().tobytes()
     return tensor.dtype, tensor.shape, tensor.head(_HEAD_SIZE).tobytes()
 
@@ -44,7 +45,7 @@ def uniform_element(tensor: Tensor) -> Any:
 
 def same_elements(a: Tensor, b: Tensor) -> bool:
     """Whether two tensors of one type and shape have the same bits. It stops at the first piece that differs."""
-    if a is b or a.size <= _SAMPLE_SIZE:
+    if a is b or a.size <= SAMPLE_SIZE:
         return sample(a) == sample(b)
     if a.dtype is dtypes.STRING:
         return list(a.array().flat) == list(b.array().flat)

@@ -7,7 +7,10 @@ from importlib import import_module
 from graphfold.rewrite.gates import Gates
 from graphfold.rewrite.rule import Rule
 
-_SHARED = ["folding", "cleanup", "control", "casts", "no_ops", "chains", "shapes", "algebra", "fusion", "layout"]
+_SHARED = [
+    *("folding", "cleanup", "control", "casts", "no_ops", "chains", "shapes", "algebra"),
+    *("fusion", "convolutions", "layout"),
+]
 _OF_ONE_DIALECT = {"onnx": ["sequences", "control.onnx_functions"], "graphdef": ["switches", "idioms"]}
 
 

@@ -111,13 +111,31 @@ def pooling(g):
 
 @motif()
 def resizing(g):
-    x = image(g)
-    factor = g.one_of(1, 2, 2)
+    resized(g, image(g), g.one_of(1, 2, 2))
+
+
+@motif()
+def segmentation_head(g):
+    """A pointwise convolution of an enlarged image, perhaps beside others."""
+    x = g.source(F32, replaced([*g.some_shape(1), 2, 2, 2], g.channel_axis, g.one_of(8, 32)))
+    parts = [resized(g, x, 4)]
+    parts += [g.source(F32, replaced(parts[0].shape, g.channel_axis, 2)) for _ in range(g.one_of(0, 1, 2))]
+    g.dice.shuffle(parts)
+    x = g.concat(parts, g.channel_axis) if parts[1:] else parts[0]
+    filters, width = g.one_of(2, 4), g.one_of(1, 1, 1, 3)
+    weights = g.filters(g.array(F32, [filters, x.shape[g.channel_axis].fixed, width, 1]) / 8, 1)
+    bias = g.constant(g.array(F32, [filters])) if g.format == "onnx" and g.chance(0.5) else None
+    window = {"kernel": [width, 1], "stride": 1, "dilation": 1, "padding": "SAME", "pads": []}
+    g.op("Conv", x, weights, bias, shape=replaced(x.shape, g.channel_axis, filters), group=1, **window)
+
+
+def resized(g, x, factor):
     shape = [size * factor if axis in spatial(g) else size for axis, size in enumerate(x.shape)]
     sizes = [g.binary("Mul", g.size_of(x.shape[axis]), factor) for axis in spatial(g)]
     target = g.sizes([*x.shape[:2], *sizes] if g.format == "onnx" else sizes)
     by_scale = g.format == "onnx" and g.chance(0.5)
-    g.op("Resize", x, None if by_scale else target, shape=shape, factor=factor, mode=g.one_of("nearest", "linear"))
+    mode = g.one_of("nearest", "linear")
+    return g.op("Resize", x, None if by_scale else target, shape=shape, factor=factor, mode=mode)
 
 
 @motif(1.5)

@@ -123,6 +123,15 @@ class Convolution(Windowed):
 class Conv(Convolution):
     """A convolution that is not transposed."""
 
+    kernel_axis: ClassVar[int]
+    """The first spatial axis of the weights."""
+    input_axis: ClassVar[int | None]
+    """The axis of the weights that is summed with the input's channels, or with those of one group."""
+
+    def with_weights(self, build: Builder, x: Value, weights: Value, *, keeps_bias: bool = True) -> Conv:
+        """The same op with a kernel of another size, or with other input channels."""
+        return build.clone(self, [x, weights, *self.inputs[2:]] if keeps_bias else [x, weights])
+
 
 class ConvTranspose(Convolution):
     pass

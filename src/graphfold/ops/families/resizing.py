@@ -28,6 +28,14 @@ class Resize(Op):
     def changes_nothing(self) -> bool:
         return False
 
+    def averages_pixels(self, channel_axis: int) -> bool:
+        """Whether each result is a mean, with no negative weight, of elements of its own image and channel."""
+        return False
+
+    def on_channels(self, build: Builder, x: Value, channel_axis: int, added: int) -> Value:
+        """The same op on an input that has so many more channels."""
+        return build.with_data(self, x)
+
 
 class BlockShuffle(Spatial):
     """Trades channels for squares of pixels, `block` on a side."""

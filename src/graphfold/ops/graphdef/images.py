@@ -28,11 +28,13 @@ class Resize(Pure, resizing.Resize):
         batch, _, _, channels = sizes(self.x, 4)
         return [(batch, *(stated_shape(self.inputs[1]) or (None, None)), channels)]
 
+    def averages_pixels(self, channel_axis: int) -> bool:
+        is_plain = self.op_type in ("ResizeBilinear", "ResizeNearestNeighbor")
+        return is_plain and channel_axis == 3 and self.x.dtype is self.output.dtype
+
     def forwarded(self, index: int) -> Value | None:
         # Cubic and area filters multiply the neighbours by 0, which spreads an infinity.
-        copies = self.op_type in ("ResizeBilinear", "ResizeNearestNeighbor")
-        is_same = self.x.shape == self.output.shape and self.x.dtype is self.output.dtype
-        return self.x if copies and is_same else None
+        return self.x if self.averages_pixels(3) and self.x.shape == self.output.shape else None
 
 
 class CropAndResize(Pure):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 
@@ -89,6 +89,9 @@ class _Convolution(_Windowed, linear.Convolution):
 class Conv(_Padding, _Convolution, linear.Conv):
     """Filters end in (input channels of one group, output channels)."""
 
+    kernel_axis = 0
+    input_axis: ClassVar[int | None] = -2
+
     @property
     def channels(self) -> Dim | None:
         return None if self.weights.shape is None else self.weights.shape[-1]
@@ -118,6 +121,8 @@ class Conv(_Padding, _Convolution, linear.Conv):
 
 class DepthwiseConv(Conv):
     """Filters end in (input channels, multiplier)."""
+
+    input_axis = None
 
     @property
     def channels(self) -> Dim | None:

@@ -84,6 +84,12 @@ class _Convolution(_Filtering, linear.Convolution):
 class Conv(_Convolution, linear.Conv):
     per_output_channel = _Convolution._along_first_axis
     per_input_channel = _Convolution._along_second_axis
+    kernel_axis, input_axis = 2, 1
+    stated_kernel = Attr[Ints]("kernel_shape", ())
+
+    def with_weights(self, build: Builder, x: Value, weights: Value, *, keeps_bias: bool = True) -> Conv:
+        inputs = [x, weights, *self.inputs[2:]] if keeps_bias else [x, weights]
+        return build.clone(self, inputs, stated_kernel=self.stated_kernel and (weights.shape or ())[2:])
 
     def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value:
         return self._padded(build, x, padding)

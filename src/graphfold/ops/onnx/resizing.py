@@ -13,6 +13,7 @@ from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, moved, permute, same_axes, span
 from graphfold.ops.families import resizing
+from graphfold.ops.families.elementwise import Add
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.op import PartialShape, axes_in
 from graphfold.ops.params import Attr, Ints, Param
@@ -37,6 +38,23 @@ class Resize(resizing.Resize):
     def changes_nothing(self) -> bool:
         if self.x.shape is None or self.x.shape != self.output.shape or any(scale != 1 for scale in self._scales or ()):
             return False
+        return self._spares_other_axes
+
+    def averages_pixels(self, channel_axis: int) -> bool:
+        worked = self._worked_axes
+        is_plain = self.attrs.get("mode", "nearest") in ("nearest", "linear") and not self.attrs.get("antialias", 0)
+        return is_plain and self._spares_other_axes and worked is not None and not {0, channel_axis} & {*worked}
+
+    def on_channels(self, build: Builder, x: Value, channel_axis: int, added: int) -> Value:
+        inputs = [x, *self.inputs[1:]]
+        if added and self._target_slot == _SIZES_SLOT:
+            more = [added * (axis == channel_axis) for axis in self._listed(x.rank or 0)]
+            inputs[_SIZES_SLOT] = build.make(Add, inputs[_SIZES_SLOT], build.ints(more))
+        return build.clone(self, inputs).output
+
+    @property
+    def _spares_other_axes(self) -> bool:
+        """Whether an axis that keeps its size keeps its elements too."""
         if self.attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch":
             return False
         return self.attrs.get("coordinate_transformation_mode") not in ("tf_crop_and_resize", "tf_half_pixel_for_nn")
@@ -85,16 +103,20 @@ class Resize(resizing.Resize):
             return [as_size(target) for target in targets]
         return _in_proportion(sizes, targets, larger=policy == "not_smaller")
 
-    def axis_map(self) -> AxisMap | None:
+    @property
+    def _worked_axes(self) -> list[int] | None:
         shape, result, scales = self.x.shape, self.output.shape, self._scales
-        if shape is None or result is None or self._crops or self.attrs.get("antialias", 0):
+        if shape is None or result is None:
             return None
-        rank = len(shape)
+        listed = self._listed(len(shape))
         if scales is not None:
-            worked = [axis for axis, scale in zip(self._listed(rank), scales, strict=True) if scale != 1]
-        else:
-            by_size = self._target_slot == _SIZES_SLOT
-            worked = [axis for axis in self._listed(rank) if not by_size or shape[axis] != result[axis]]
+            return [axis for axis, scale in zip(listed, scales, strict=True) if scale != 1]
+        return [axis for axis in listed if self._target_slot != _SIZES_SLOT or shape[axis] != result[axis]]
+
+    def axis_map(self) -> AxisMap | None:
+        rank, worked = self.x.rank, self._worked_axes
+        if rank is None or worked is None or self._crops or self.attrs.get("antialias", 0):
+            return None
         if not self.interpolates:
             return same_axes(rank, worked=worked)
         if self.x.dtype is not dtypes.FLOAT32:  # On integers, the kernels for the two layouts round differently.

@@ -14,8 +14,8 @@ from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.layout.charges import BARRED, NODE
 from graphfold.passes.layout.choices import Choice, Layout, Mover, Port
 from graphfold.passes.layout.problem import Net, Problem, is_relabelling, origin
-from graphfold.passes.layout.sizes import Sizes
 from graphfold.passes.layout.solver import solve
+from graphfold.passes.sizes import Sizes
 
 _MAX_SEARCH = 200
 """How many tensors away a reason is looked for."""

@@ -17,7 +17,7 @@ from graphfold.ops.families.quantizing import Dequantize, Quantize
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.families.resizing import Resize
 from graphfold.ops.families.slicing import Slice
-from graphfold.passes.layout.sizes import Sizes
+from graphfold.passes.sizes import Sizes
 
 NODE = 64
 """The price of one more node, in bytes. It settles ties, and makes tiny tensors count."""

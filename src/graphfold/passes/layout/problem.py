@@ -26,7 +26,7 @@ from graphfold.passes.layout.choices import MAX_TRANSPOSED_RANK, Choice, Layout,
 from graphfold.passes.layout.mapped import Mapped
 from graphfold.passes.layout.reshapes import Regrouping
 from graphfold.passes.layout.scaling import scaling_for
-from graphfold.passes.layout.sizes import Sizes
+from graphfold.passes.sizes import Sizes
 
 NOMINAL_TRIPS = 8
 
