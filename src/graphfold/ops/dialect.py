@@ -23,6 +23,8 @@ class Dialect:
     """The standard ops. Where several are of one family, the first is the one that is built."""
     runs_every_node: ClassVar[bool]
     """Every node of the main graph runs on every input, so what one requires holds throughout."""
+    transpose_ns_per_byte: ClassVar[float]
+    """What a Transpose takes in its runtime, against which other delays are weighed."""
     names_nodes: ClassVar[bool] = False
     """A tensor is named after its node, so only a first output can be given any name."""
     most_broadcast_axes: ClassVar[float] = float("inf")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, span
+from graphfold.ops.dialect import Dialect
 from graphfold.ops.families import fused, linear, reducing, selecting
 from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.quantizing import Dequantize, Quantize
@@ -35,8 +36,6 @@ class Rate(NamedTuple):
     """For each stretch of memory that it handles in one go."""
 
 
-_TRANSPOSE = {"onnx": 0.1, "graphdef": 0.4}
-"""Per byte, for a Transpose in each format's runtime."""
 _SCATTERING = 1.6
 """Per byte, for a Transpose that moves the last axis and more than one."""
 _NOISE = 2000
@@ -59,9 +58,9 @@ _RATES: list[tuple[tuple[type[Node], ...], Rate]] = [
 
 
 class Charges:
-    def __init__(self, sizes: Sizes, dialect: str) -> None:
+    def __init__(self, sizes: Sizes, dialect: Dialect) -> None:
         self.sizes = sizes
-        self._transpose = _TRANSPOSE[dialect]
+        self._transpose = dialect.transpose_ns_per_byte
 
     def for_order(self, node: Node, axis_map: AxisMap, order: Order) -> int:
         """Never negative: a faster op does not pay for more Transposes."""

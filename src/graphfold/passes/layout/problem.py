@@ -131,7 +131,7 @@ def origin(value: Value) -> tuple[Value, Layout]:
 class Problem:
     def __init__(self, model: Model, build: Builder) -> None:
         self.build = build
-        self.charges = Charges(Sizes(model), build.dialect.name)
+        self.charges = Charges(Sizes(model), build.dialect)
         self.nets: dict[Value, Net] = {}
         self.movers: dict[Node, Mover | None] = {}
         self._ports: dict[Value | tuple[Node, int], tuple[Choice, int]] = {}
