@@ -124,3 +124,8 @@ def stated_size(scalar: Value) -> Dim | None:
 def sizes(value: Value, rank: int) -> Sequence[Dim | None]:
     """The shape of an input that must have this rank."""
     return [None] * rank if value.shape is None else value.shape
+
+
+def margins(amounts: Sequence[Dim]) -> list[tuple[Dim, Dim]]:
+    """What comes before and after each axis, from a flat list of both."""
+    return list(zip(amounts[::2], amounts[1::2], strict=True))

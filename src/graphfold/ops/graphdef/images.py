@@ -10,7 +10,7 @@ from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import resizing
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.graphdef.base import Formatted, Varying, sizes, stated_shape
+from graphfold.ops.graphdef.base import Formatted, Varying, margins, sizes, stated_shape
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Attr, IntsOperand
@@ -71,7 +71,7 @@ class _BatchBlocks(Op):
     @property
     def margins(self) -> Sequence[tuple[Dim, Dim]] | None:
         entries = self.inputs[2].entries
-        return None if entries is None else list(zip(entries[::2], entries[1::2], strict=True))
+        return None if entries is None else margins(entries)
 
     def batch(self, size: Dim, count: Dim) -> Dim:
         raise NotImplementedError
@@ -80,11 +80,11 @@ class _BatchBlocks(Op):
         raise NotImplementedError
 
     def infer_shape(self) -> PartialShape:
-        shape, blocks, margins = self.x.shape, self.blocks, self.margins
+        shape, blocks, pairs = self.x.shape, self.blocks, self.margins
         if shape is None or blocks is None:
             return None if shape is None else [None] * len(shape)
         spatial = [
-            None if margins is None else as_size(self.resized(shape[1 + axis], block, sum(margins[axis])))
+            None if pairs is None else as_size(self.resized(shape[1 + axis], block, sum(pairs[axis])))
             for axis, block in enumerate(blocks)
         ]
         return (self.batch(shape[0], dims.product(blocks)), *spatial, *shape[1 + len(blocks) :])

@@ -15,7 +15,7 @@ from graphfold.ops.axes import AxisMap, Order
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.graphdef.base import Formatted, RealAttr, Varying, clone_with, stated_shape
+from graphfold.ops.graphdef.base import Formatted, RealAttr, Varying, clone_with, margins, stated_shape
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape, TensorType, vector_length
 
@@ -40,9 +40,7 @@ class _Windowed(Formatted, linear.Windowed):
             return None
         dilations = self.attrs.get("dilations") or (1,) * len(strides)
         amounts = self.attrs["explicit_paddings"] if self.attrs["padding"] == "EXPLICIT" else (0, 0) * len(strides)
-        padding = [
-            None if self.attrs["padding"] == "SAME" else pair for pair in zip(amounts[::2], amounts[1::2], strict=True)
-        ]
+        padding = [None if self.attrs["padding"] == "SAME" else pair for pair in margins(amounts)]
         return [Sliding(*axis) for axis in zip(kernel, *map(self.spatial, (strides, dilations, padding)), strict=True)]
 
     def positions(self, sliding: Sliding, size: Dim) -> Dim | None:
@@ -151,16 +149,14 @@ class ConvTranspose(_Convolution, linear.ConvTranspose):
         if stated is None:
             return [None] * len(self.attrs["strides"])
         if len(stated) == 2:
-            return self.image_shape(filters[-2] if filters and self._is_one_group(filters[-2]) else None, stated)
+            return self.image_shape(filters[-2] if filters else None, stated)
         # The batch size of a shape that is computed is the input's, or the op fails.
         return stated if self.x.shape is None or isinstance(stated[0], int) else (self.x.shape[0], *stated[1:])
 
-    def _is_one_group(self, channels: Dim | None) -> bool:
-        filters = self.weights.shape
-        return filters is not None and filters[-2] == channels
-
     def per_output_channel(self, factors: Array) -> Array | None:
-        return factors[:, None] if self._is_one_group(factors.size) else None
+        filters = self.weights.shape
+        is_one_group = filters is not None and filters[-2] == factors.size
+        return factors[:, None] if is_one_group else None
 
     def per_input_channel(self, factors: Array) -> Array | None:
         return factors

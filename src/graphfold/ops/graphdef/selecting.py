@@ -15,7 +15,7 @@ from graphfold.ops.axes import AxisMap, Order, moved, span, without
 from graphfold.ops.families import indexing, selecting
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.graphdef.base import Respelled, Varying, stated_shape, stated_size
+from graphfold.ops.graphdef.base import Respelled, Varying, margins, stated_shape, stated_size
 from graphfold.ops.graphdef.generating import Fill
 from graphfold.ops.op import Op, PartialShape, axis_in
 from graphfold.ops.params import Attr, Fixed, IntOperand, Ints, IntsOperand
@@ -138,7 +138,7 @@ class Pad(selecting.Pad):
     @property
     def amounts(self) -> Sequence[tuple[Dim, Dim]] | None:
         entries = self.inputs[1].entries
-        return None if entries is None else list(zip(entries[::2], entries[1::2], strict=True))
+        return None if entries is None else margins(entries)
 
     @property
     def mode(self) -> str:
