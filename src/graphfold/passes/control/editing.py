@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
-from graphfold.ir.comparing import sample
+from graphfold.ir.comparing import SAMPLE_SIZE, sample
 from graphfold.ir.graph import ABSENT, Constant, Graph, Node, Value
 from graphfold.ops.families.control import Control
 from graphfold.ops.op import Op, origin
 from graphfold.rewrite.rewriter import Rewriter
 
-_COMPARED_SIZE = 64
-"""Up to this many elements, a tensor's sample is all of it."""
-
 
 def content(value: Value) -> Hashable:
     """What equal values share, even tiny constants of two graphs."""
     tensor = value.tensor
-    return sample(tensor) if tensor is not None and tensor.size <= _COMPARED_SIZE else origin(value)
+    return sample(tensor) if tensor is not None and tensor.size <= SAMPLE_SIZE else origin(value)
 
 
 def is_movable(node: Node) -> bool:
