@@ -237,3 +237,10 @@ def test_an_einsum_that_may_be_empty_keeps_its_equation():
     text = """g (float[3,N,3] x) => (float[N,3,3] y) {
         t = Transpose <perm=[1,0,2]> (x)  y = Einsum <equation="bij,bjk->bik"> (t, t) }"""
     assert counts(check(text))["Transpose"] == 1
+
+
+@pytest.mark.parametrize(("perm", "moved"), [([1, 0, 2], "ids"), ([0, 2, 1], "e")])
+def test_indices_are_transposed_in_place_of_what_they_gather(perm, moved):
+    text = f"g (int64[2,3] ids) => (float[?,?,?] y) {{ e = Gather (table, ids)  y = Transpose <perm={perm}> (e) }}"
+    result = check(parse(text, table=weights(4, 16)), feeds=[{"ids": [[0, 1, 2], [3, 1, 0]]}])
+    assert [node.input[0] for node in nodes(result) if node.op_type == "Transpose"] == [moved]

@@ -223,12 +223,16 @@ class Gather(Op):
         picked = tuple(range(axis, axis + count))
 
         def stay_together(order: Order) -> bool:
-            return order[order.index(axis) :][:count] == picked
+            places = moved(picked, order)
+            return max(places) - min(places) < count
 
-        return AxisMap(total, [without(total, picked[1:])], [span(total)], worked=(axis,), accepts=stay_together)
+        inputs = [without(total, picked[1:]), picked]
+        return AxisMap(total, inputs, [span(total)], worked=picked, accepts=stay_together)
 
     def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
-        return build.clone(self, inputs, axis=order.index(self.position)).outputs
+        axis = self.position or 0
+        picked = range(axis, axis + (self.indices.rank or 1))
+        return build.clone(self, inputs, axis=min(moved(picked, order))).outputs
 
 
 class Expand(Op):
