@@ -31,6 +31,15 @@ def rate(body, shape, **constants):
     return min(times) / max(x.nbytes, y.nbytes)
 
 
+def layer_norm(ones, shape, axis):
+    """The op itself works only on the last axis. On another it has to be spelt out."""
+    if axis == 3:
+        return "y = LayerNormalization (x, k, k)", {"k": ones}
+    body = """m = ReduceMean (x, a)  d = Sub (x, m)  q = Mul (d, d)  v = ReduceMean (q, a)  w = Add (v, e)
+        s = Sqrt (w)  n = Div (d, s)  p = Mul (n, k)  y = Add (p, k)"""
+    return body, {"a": [axis], "e": np.float32(1e-5), "k": ones.reshape(shape)}
+
+
 def rates(channels, side, axis):
     """With the channels on this axis."""
     space = [other for other in (1, 2, 3) if other != axis]
@@ -51,6 +60,7 @@ def rates(channels, side, axis):
         "Gather of channels": (f"y = Gather <axis={axis}> (x, k)", {"k": np.arange(channels)}),
         "Quantize per channel": (f"q = QuantizeLinear <axis={axis}> (x, k)  y = Cast <to=1> (q)", {"k": ones}),
         "Resize, linear": ('y = Resize <mode="linear"> (x, "", k)', {"k": np.float32(per_axis(1, 1, 2))}),
+        "LayerNorm of channels": layer_norm(ones, per_axis(1, channels, 1), axis),
     }
     return {name: rate(body, shape, **constants) for name, (body, constants) in calls.items()}
 
