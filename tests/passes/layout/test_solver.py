@@ -90,6 +90,11 @@ def test_a_transpose_goes_to_the_smallest_tensor():
     assert [node.op_type for node in nodes(result)] == ["Slice", "Transpose", "Tile"]
 
 
+def test_swapping_axes_of_size_1_is_free():
+    text = "g (float[4,3] x) => (float[1,1] a, float[1,1] b) { t = Transpose (x) a = ReduceMean (t) b = ReduceMax (t) }"
+    assert transposes(text) == 0
+
+
 def test_a_tie_changes_nothing():
     model = parse(f"g (float[2,4,3,2] x) => (float[2,3,2,4] y) {{ a = Sin (x)  t = {TO_LAST} (a)  y = Cos (t) }}")
     assert graphfold.optimize(model) == model

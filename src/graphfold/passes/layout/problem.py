@@ -11,7 +11,7 @@ from typing import Any
 
 from graphfold.ir import dims
 from graphfold.ir.graph import Graph, Input, Model, Node, Sink, Value
-from graphfold.ops.axes import inverse, is_identity, permute, span
+from graphfold.ops.axes import inverse, is_identity, permute, span, without
 from graphfold.ops.builder import Builder
 from graphfold.ops.families.control import Conditional, Loop
 from graphfold.ops.families.generating import Measure
@@ -73,20 +73,21 @@ class Net:
     def __init__(self, root: Value) -> None:
         self.root = root
         shape = root.shape or ()
-        self.long = {axis for axis, size in enumerate(shape) if size != 1} if 1 in shape else None
+        self.long = tuple([axis for axis, size in enumerate(shape) if size != 1]) if 1 in shape else None
         """The axes whose order decides that of the elements, if not all."""
         self.ends: list[End] = []
         self.pins: list[tuple[Node, Layout]] = []
         """The nodes that need it as it is."""
         self.users: dict[Layout, int] = {}
         """How many ends and pins need each copy."""
-        self.layouts: dict[Layout, None] = {}
+        self.layouts: dict[Layout, int] = {}
+        """The same for each layout that is in use."""
         self.size = 0
         self.weight = 0
 
     def copies(self, layout: Layout) -> tuple[Layout, ...]:
         """What a layout needs: a node, and a pass over the elements, which it shares with those in the same order."""
-        return (layout,) if self.long is None else (layout, tuple([axis for axis in layout if axis in self.long]))
+        return (layout,) if self.long is None else _copies(layout, self.long)
 
     def changes(self, old: Layout, new: Layout) -> list[tuple[Layout, Layout]]:
         """Each copy that an end leaves for another, when it goes from one layout to the other."""
@@ -107,10 +108,17 @@ class Net:
         self.size += change
         for copy in self.copies(layout):
             self.users[copy] = self.users.get(copy, 0) + change
-        if self.users[layout]:
-            self.layouts[layout] = None
-        else:
+        self.layouts[layout] = self.layouts.get(layout, 0) + change
+        if not self.layouts[layout]:
             del self.layouts[layout]
+
+
+@lru_cache(maxsize=1024)
+def _copies(layout: Layout, long: Layout) -> tuple[Layout, Layout]:
+    """Axes of size 1 are all alike, so it takes no node to swap them."""
+    units = iter(without(len(layout), long))
+    node = tuple([axis if axis in long else next(units) for axis in layout])
+    return node, tuple([axis for axis in layout if axis in long])
 
 
 def is_relabelling(node: Node) -> bool:
