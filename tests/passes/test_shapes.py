@@ -79,7 +79,7 @@ def test_a_slice_may_be_shorter_than_its_bound():
     check(graph("float[N,T] x", "int64[2] y", body, two=[2]), sizes=[*SIZES, {"N": 5}])
 
 
-@pytest.mark.parametrize(("other", "label"), [("M", "N"), ("N", "N_0")])
+@pytest.mark.parametrize(("other", "label"), [("M", "N"), ("N", "N_1")])
 def test_annotations_give_one_name_only_to_sizes_that_are_equal(other, label):
     text = f"g (float[N] x, float[{other}] z) => (float[?] y) {{ i = Identity(x) s = Sin(i) y = Concat<axis=0>(s, z) }}"
     (info,) = check(text).graph.value_info
