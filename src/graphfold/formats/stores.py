@@ -6,7 +6,7 @@ import mmap
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,27 +26,6 @@ class MemoryStore:
     @contextmanager
     def mapped(self) -> Iterator[Buffer]:
         yield self._data
-
-
-class FieldStore:
-    """A bytes field of the caller's message. Protobuf copies it whole on each access, so none is kept for long."""
-
-    _HEAD_BYTES = 1024
-
-    def __init__(self, fetch: Callable[[], bytes], latest: dict[FieldStore, bytes]) -> None:
-        """Stores that share `latest` keep one copy among them, of the field that is being read in pieces."""
-        data = fetch()
-        self.size = len(data)
-        self.fetch = fetch
-        self._head = data[: self._HEAD_BYTES]
-        self._latest = latest
-
-    def read(self, offset: int, length: int) -> memoryview:
-        data = self._head if offset + length <= len(self._head) else self._latest.get(self)
-        if data is None:
-            self._latest.clear()
-            data = self._latest[self] = self.fetch()
-        return memoryview(data)[offset : offset + length]
 
 
 class FileStore:

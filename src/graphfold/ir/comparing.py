@@ -6,28 +6,27 @@ from collections.abc import Hashable
 from typing import Any
 
 from graphfold.ir import dtypes
-from graphfold.ir.tensor import Tensor
+from graphfold.ir.memo import remembered
+from graphfold.ir.tensor import SMALL_BYTES, Tensor
 
 SAMPLE_SIZE = 64
 """Up to this many elements, a tensor's sample is all of it."""
 _HEAD_SIZE = 16
 
 
+@remembered
 def sample(tensor: Tensor) -> Hashable:
     """Something cheap that equal tensors share. For a tiny one it is all of its content."""
-    if tensor.sampled is None:
-        tensor.sampled = _sample(tensor)
-    return tensor.sampled
-
-
-def _sample(tensor: Tensor) -> Hashable:
     if tensor.dtype is dtypes.STRING:
         return tensor.shape, tuple(tensor.array().flat)
     if tensor.size <= SAMPLE_SIZE:
         return tensor.dtype, tensor.shape, tensor.array().tobytes()
-    return tensor.dtype, tensor.shape, tensor.head(_HEAD_SIZE).tobytes()
+    # A large tensor may be a transposed one, whose neighbouring elements are stored far apart.
+    count = _HEAD_SIZE if tensor.nbytes <= SMALL_BYTES else max(1, 32 // tensor.dtype.bits)
+    return tensor.dtype, tensor.shape, tensor.head(count).tobytes()
 
 
+@remembered
 def uniform_element(tensor: Tensor) -> Any:
     """The Python value that every element has, bit for bit, or None."""
     if not tensor.size or not (tensor.dtype.native or tensor.dtype is dtypes.BFLOAT16):
@@ -46,8 +45,16 @@ def uniform_element(tensor: Tensor) -> Any:
 def same_elements(a: Tensor, b: Tensor) -> bool:
     """Whether two tensors of one type and shape have the same bits. It stops at the first piece that differs."""
     if a is b or a.size <= SAMPLE_SIZE:
-        return sample(a) == sample(b)
+        return a is b or sample(a) == sample(b)
     if a.dtype is dtypes.STRING:
         return list(a.array().flat) == list(b.array().flat)
+    if _opening(a) != _opening(b):
+        return False
     boxes = max(a, b, key=lambda tensor: tensor.reads_columns).boxes()
     return all(a.region(box).tobytes() == b.region(box).tobytes() for box in boxes)
+
+
+@remembered
+def _opening(tensor: Tensor) -> bytes:
+    """Pruned weights often have the same sample."""
+    return tensor.head(SAMPLE_SIZE).tobytes()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -30,7 +30,6 @@ SMALL_BYTES = 64 << 10
 class Tensor:
     """An immutable tensor. Subclasses say where the elements come from."""
 
-    sampled: Hashable = None
     reads_columns = False
     """Any region of it may take a pass over all that is stored, so its pieces are large."""
     depth = 0
@@ -40,10 +39,7 @@ class Tensor:
         self.dtype = dtype
         self.shape = tuple(shape)
         self.size = math.prod(shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.dtype.bytes_for(self.size)
+        self.nbytes = dtype.bytes_for(self.size)
 
     @property
     def stored_bytes(self) -> int:
@@ -116,10 +112,14 @@ class ArrayTensor(Tensor):
         self.dtype = dtype or dtypes.of(array)
         self.shape = array.shape
         self.size = array.size
+        self.nbytes = self.dtype.bytes_for(self.size)
         self._array = array
 
     def array(self) -> Array:
         return self._array
+
+    def head(self, count: int) -> Array:
+        return self._array.flat[:count]
 
 
 class Store(Protocol):
@@ -145,13 +145,15 @@ class StoredTensor(Tensor):
     def region(self, box: Region) -> Array:
         if self.nbytes <= SMALL_BYTES or self.dtype.bits < 8:
             return super().region(box)
+        shape, start, last = [cut.stop - cut.start for cut in box], 0, 0
+        for cut, dim in zip(box, self.shape, strict=True):
+            start, last = start * dim + cut.start, last * dim + cut.stop - 1
+        if last + 1 - start == math.prod(shape):  # Its elements lie side by side.
+            return StoredTensor(self.dtype, shape, self.store, self.offset + self.dtype.bytes_for(start)).array()
         rows, rest = box[0], box[1:]
         row_bytes = self.nbytes // self.shape[0]
-        if rest == tuple(slice(0, dim) for dim in self.shape[1:]):
-            shape = (rows.stop - rows.start, *self.shape[1:])
-            return StoredTensor(self.dtype, shape, self.store, self.offset + rows.start * row_bytes).array()
         step = max(1, PIECE_BYTES // row_bytes)
-        result = np.empty([cut.stop - cut.start for cut in box], self.dtype.numpy)
+        result = np.empty(shape, self.dtype.numpy)
         for first in range(rows.start, rows.stop, step):
             count = min(step, rows.stop - first)
             offset = self.offset + first * row_bytes

@@ -51,14 +51,21 @@ def inference_dropout(node: Dropout, rw: Rewriter) -> Replacement:
 class _Constants(dict[Hashable, dict[Graph | None, dict[Constant, None]]]):
     """By type, shape and a sample of their bytes, and then by where they may be shared."""
 
+    def __init__(self) -> None:
+        self.firsts: dict[Constant, Hashable] = {}
+        """Those of the outermost graph that have no earlier twin, with their gates."""
+
 
 @rule(Constant)
 def duplicate_constant(node: Constant, rw: Rewriter) -> Replacement:
     """Constants of one type and shape and with the same bits are one."""
+    known, gates = rw.state(_Constants), rw.gates.key(node)
+    if known.firsts.get(node, node) == gates:
+        return None
     tensor = node.tensor
     if node.output.is_output or tensor.is_vast:
         return None
-    similar = rw.state(_Constants).setdefault((sample(tensor), rw.gates.key(node)), {})
+    similar = known.setdefault((sample(tensor), gates), {})
     is_small, graph = node.output.is_small_constant, node.graph
     # Large constants are shared between all graphs, and small ones only with those around them.
     for home in _surrounding(graph) if is_small else [None]:
@@ -70,6 +77,8 @@ def duplicate_constant(node: Constant, rw: Rewriter) -> Replacement:
                     rw.move(other, next(outer for outer in _surrounding(graph) if outer.encloses(other.graph)))
                 return other.output
     similar.setdefault(graph if is_small else None, {})[node] = None
+    if graph.parent is None:
+        known.firsts[node] = gates
     return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ def drop_unreached_taps(node: Conv, rw: Rewriter) -> Replacement:
         return None
     place = slice(node.kernel_axis, node.kernel_axis + len(sizes))
     if max(weights.shape[place]) <= 1 or (sliding := node.sliding) is None:
+        return None
+    if all(size >= axis.extent + axis.stride for axis, size in zip(sliding, sizes, strict=True) if type(size) is int):  # type: ignore[operator]
         return None
     taps = [found for pair in zip(sliding, sizes, strict=True) if (found := _reaching(*pair))]
     if len(taps) < len(sizes) or weights.shape[place] == tuple(axis.length for axis in taps):
@@ -94,13 +96,12 @@ def convolve_before_resize(rw: Rewriter) -> None:
     """conv(concat(resize(a), b)) = resize(conv(a)) + conv(b), for a 1x1 kernel, where that saves arithmetic."""
     nodes = rw.nodes()
     readers = {_pointwise_reader(node.output): None for node in nodes if isinstance(node, Resize)}
-    if not (convs := [conv for conv in readers if conv is not None]):
-        return
     sizes = Sizes(rw.context.model)
-    threshold = _WORTH_NODES * sum(_multiplications(node, sizes) for node in nodes)
-    for conv in convs:
+    total = cache(lambda: sum(_multiplications(node, sizes) for node in nodes))
+    for conv in filter(None, readers):
         parts, weights = _parts(conv, sizes), conv.weights.tensor
-        if weights is None or sum(part.saving for part in parts) <= (threshold if len(parts) > 1 else 0):
+        saving = sum(part.saving for part in parts)
+        if weights is None or not saving or (len(parts) > 1 and saving < _WORTH_NODES * total()):
             continue
         if _may_regroup(conv, rw) and rw.may_grow(conv, weights.nbytes - freed_bytes([conv.weights], conv)):
             rw.site = conv

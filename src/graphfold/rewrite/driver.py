@@ -1,7 +1,7 @@
 """Applies rules until none fires.
 
-A round puts every node on the worklist once; a change then queues only its neighbours. The run
-ends with a round that changes nothing, so a second run has nothing to do either.
+A round sweeps over every node once; a change then queues only its neighbours. The run ends when
+every rule has seen the graph as it stands, so a second run has nothing to do either.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from graphfold.rewrite.rewriter import LimitReached, Rewriter, is_removable
 from graphfold.rewrite.rule import Rule
 
 DEAD_CODE = "dead-code"
+_ALL = -1
 _CHANGES_PER_NODE = 50
 _MAX_ROUNDS = 100
 _PROGRESS_EVERY = 2048
@@ -48,7 +49,9 @@ class _Driver:
         self.context = context
         self.changes = context.journal.changes
         self.rules = rules
-        self.index = RuleIndex(rule for rule in rules if rule.early)
+        self.index = RuleIndex(rules)
+        self.enabled = 0
+        """The rules that are tried on a node near a change."""
         self.ran_at: dict[str, int] = {}
         self.visits = self.rounds = self.inferred_at = 0
         self.cap = 0
@@ -59,13 +62,16 @@ class _Driver:
         self._infer()
         self.cap = len(self.changes) + 1000 + _CHANGES_PER_NODE * sum(len(g.nodes) for g in context.model.graphs)
         self.cap += _CHANGES_PER_NODE * len(rw.nodes())
+        early, late = self.index.those(lambda rule: rule.early), self.index.those(lambda rule: rule.late)
         for node in reversed(rw.nodes()):
-            if node.alive and self.index.of_family(type(node)):
-                self._visit(node)
-        self.index = RuleIndex(rule for rule in self.rules if not rule.late)
-        self._round()
-        self.index = RuleIndex(self.rules)
-        while self._round() or self._settle_budget():
+            if node.alive and (rules := self.index.of_node(node, early)):
+                self._visit(node, rules)
+        self.enabled = ~late
+        self._round(~late)
+        self.enabled = _ALL
+        due = _ALL if self._round(late) | self._settle_budget() else ~late
+        while self._round(due) or self._settle_budget():
+            due = _ALL
             self.rounds += 1
 
     def _infer(self) -> None:
@@ -87,13 +93,14 @@ class _Driver:
             for node in granted:
                 self.rw.revisit(node, infer=False)
             self._drain()
+        self._catch_up()
         return has_granted
 
-    def _round(self) -> bool:
-        """Says whether anything has changed since shapes were last inferred."""
-        rw, before = self.rw, self.inferred_at
-        rw.worklist.reset(rw.nodes())
-        self._drain()
+    def _round(self, rules: int) -> bool:
+        """Try these rules on every node, then the graph rules, and say whether anything has changed."""
+        rw = self.rw
+        rw.worklist.clear()
+        self._drain(rw.nodes(), rules)
         for rule in self.rules:
             if not rule.families and self.ran_at.get(rule.name) != len(self.changes):
                 self.ran_at[rule.name] = len(self.changes)
@@ -101,35 +108,42 @@ class _Driver:
                 rule.function(rw)
                 rw.commit()
                 self._drain()
-        if len(self.changes) > before:
-            self._remove_unreachable()
-            self._check_for_cycle()
-            self._infer()
-        return len(self.changes) > before
+        return self._catch_up()
 
-    def _drain(self) -> None:
+    def _catch_up(self) -> bool:
+        """Say whether anything has changed since shapes were last inferred, and if so infer them."""
+        if len(self.changes) == self.inferred_at:
+            return False
+        self._remove_unreachable()
+        self._check_for_cycle()
+        self._infer()
+        return True
+
+    def _drain(self, sweep: Sequence[Node] = (), rules: int = 0) -> None:
         worklist, on_progress = self.rw.worklist, self.context.on_progress
-        while worklist:
-            node = worklist.pop()
+        stale, rules_of = self.rw.stale, self.index.of_node
+        for node, is_near_change in worklist.drain(sweep):
             if node.alive:
-                self._visit(node)
+                if node in stale:
+                    self._refresh(node)
+                if found := rules_of(node, self.enabled if is_near_change else rules):
+                    self._visit(node, found)
             self.visits += 1
             if not self.visits % _PROGRESS_EVERY:
                 self._check_for_cycle()
                 if on_progress is not None:
                     on_progress(self.visits, len(worklist))
 
-    def _visit(self, node: Node) -> None:
+    def _refresh(self, node: Node) -> None:
+        self.rw.stale.remove(node)
+        if self.context.inference.update(node):
+            for value in node.outputs:
+                for reader in value.uses:
+                    self.rw.revisit(reader)
+
+    def _visit(self, node: Node, rules: Sequence[Rule]) -> None:
         rw = self.rw
-        if node in rw.stale:
-            rw.stale.remove(node)
-            if self.context.inference.update(node):
-                for value in node.outputs:
-                    for reader in value.uses:
-                        rw.revisit(reader)
-        if node.keep:
-            return
-        for rule in self.index.of_node(node):
+        for rule in () if node.keep else rules:
             rw.rule, rw.site = rule.name, node
             result = rule.function(node, rw)
             if result is not None:

@@ -1,10 +1,15 @@
-"""Finds the rules that could fire on a node, from its family and those of its inputs' producers."""
+"""Finds the rules that could fire on a node, from its family and those of its inputs' producers.
+
+A set of rules is an integer with a bit for each.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 from graphfold.ir.graph import Node
+from graphfold.ir.memo import Memo
 from graphfold.ops.op import Op
 from graphfold.rewrite.rule import Rule
 
@@ -12,33 +17,45 @@ _MOST_INPUTS = 6
 
 
 class RuleIndex:
-    def __init__(self, rules: Iterable[Rule]) -> None:
-        self._rules = list(rules)
-        self._by_family: dict[type[Node], list[Rule]] = {}
-        self._by_neighbours: dict[tuple[type[Node], ...], list[Rule]] = {}
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._starting, self._reading = Counter[type](), Counter[type]()
+        for place, rule in enumerate(rules):
+            for family in rule.families:
+                self._starting[family] |= 1 << place
+            for family in rule.reading or [Node]:
+                self._reading[family] |= 1 << place
+        self._of_family, self._of_producer, self._listed = Memo(self._start_from), Memo(self._read), Memo(self._list)
 
-    def of_family(self, family: type[Node]) -> list[Rule]:
-        found = self._by_family.get(family)
-        if found is None:
-            found = self._by_family[family] = [rule for rule in self._rules if issubclass(family, rule.families)]
-        return found
+    def those(self, condition: Callable[[Rule], bool]) -> int:
+        return sum(1 << place for place, rule in enumerate(self._rules) if condition(rule))
 
-    def of_node(self, node: Node) -> list[Rule]:
-        key: tuple[type[Node], ...] = (type(node),)
-        if not 0 < len(node.inputs) <= _MOST_INPUTS:
-            return self.of_family(key[0])
-        for value in node.inputs:
-            key += (type(value.producer),)
-        found = self._by_neighbours.get(key)
-        if found is None:
-            found = self._by_neighbours[key] = [
-                rule
-                for rule in self.of_family(key[0])
-                if not rule.reading or any(issubclass(kind, rule.reading) or _forwards(kind) for kind in key[1:])
-            ]
-        return found
+    def of_node(self, node: Node, among: int) -> Sequence[Rule]:
+        among &= self._of_family[type(node)]
+        if among and 0 < len(node.inputs) <= _MOST_INPUTS:
+            possible = 0
+            for value in node.inputs:
+                possible |= self._of_producer[type(value.producer)]
+            among &= possible
+        return self._listed[among]
+
+    def _start_from(self, kind: type[Node]) -> int:
+        return _inherited(self._starting, kind)
+
+    def _read(self, kind: type[Node]) -> int:
+        """What a forwarding op hands on may come from any family."""
+        return -1 if issubclass(kind, Op) and kind.forwarded is not Op.forwarded else _inherited(self._reading, kind)
+
+    def _list(self, rules: int) -> list[Rule]:
+        found = []
+        while rules:
+            found.append(self._rules[rules.bit_length() - 1])
+            rules ^= 1 << rules.bit_length() - 1
+        return found[::-1]
 
 
-def _forwards(kind: type[Node]) -> bool:
-    """What such an op hands on may come from any family."""
-    return issubclass(kind, Op) and kind.forwarded is not Op.forwarded
+def _inherited(rules: Counter[type], kind: type) -> int:
+    found = 0
+    for family in kind.__mro__:
+        found |= rules.get(family, 0)
+    return found

@@ -2,35 +2,46 @@
 
 from __future__ import annotations
 
-import heapq
 import itertools
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
 
 from graphfold.ir.graph import Node
 
 
 class Worklist:
     def __init__(self) -> None:
-        self._sweep: list[Node] = []
-        """What is left of the round's nodes, last first."""
-        self._heap: list[tuple[int, int, Node]] = []
-        """Nodes that a change has queued since."""
         self._queued: set[Node] = set()
+        self._ahead: set[Node] = set()
+        """What a sweep has yet to reach."""
+        self._heap: list[tuple[int, int, Node]] = []
+        """The queued nodes that it won't."""
         self._tickets = itertools.count()
 
     def __len__(self) -> int:
-        return len(self._queued)
+        return len(self._ahead) + len(self._heap)
 
     def push(self, node: Node) -> None:
         if node not in self._queued:
             self._queued.add(node)
-            heapq.heappush(self._heap, (node.order, next(self._tickets), node))
+            if node not in self._ahead:
+                heappush(self._heap, (node.order, next(self._tickets), node))
 
-    def reset(self, nodes: list[Node]) -> None:
-        """Queue just these nodes, which are in order."""
-        self._sweep, self._heap, self._queued = nodes[::-1], [], set(nodes)
+    def clear(self) -> None:
+        self._queued.clear()
+        self._heap.clear()
 
-    def pop(self) -> Node:
-        sweep, heap = self._sweep, self._heap
-        node = heapq.heappop(heap)[2] if heap and (not sweep or heap[0][0] < sweep[-1].order) else sweep.pop()
-        self._queued.remove(node)
-        return node
+    def drain(self, sweep: Sequence[Node] = ()) -> Iterator[tuple[Node, bool]]:
+        """The nodes of the sweep, which are in order, and those that are queued; each with whether it was."""
+        queued, heap, ahead = self._queued, self._heap, self._ahead
+        ahead.update(sweep)
+        for node in (*sweep, None):
+            while heap and (node is None or heap[0][0] < node.order):
+                earlier = heappop(heap)[2]
+                queued.remove(earlier)
+                yield earlier, True
+            if node is not None:
+                ahead.remove(node)
+                was_queued = node in queued
+                queued.discard(node)
+                yield node, was_queued

@@ -45,6 +45,7 @@ def _leads_to_failure(node: Conditional, branch: Graph, inference: Inference) ->
     for result, output in zip(branch.outputs, node.outputs, strict=True):
         copy_facts(result, output)
     later: Node = node
+    in_order = (reader for reader, _ in pending.drain())
     try:
         for _ in range(_LOOKAHEAD):
             for value in later.outputs:
@@ -52,7 +53,7 @@ def _leads_to_failure(node: Conditional, branch: Graph, inference: Inference) ->
                     pending.push(_owner_in(node.graph, reader))
             if not pending:
                 break
-            later = pending.pop()
+            later = next(in_order)
             if _refuses_rank(later):
                 return True
             if not isinstance(later, Loop):

@@ -7,9 +7,8 @@ rounds once, when it stores its result.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ir.memo import remembered
 from graphfold.ir.tensor import SMALL_BYTES, Tensor
 from graphfold.ops.families.elementwise import Add, BiasAdd, Div, Mul, Neg, Sub
 from graphfold.ops.families.fused import Normalization
@@ -31,24 +31,29 @@ MAX_SIZE = 1 << 18
 _MAX_SCALE = 2.0**24
 _MAX_SHIFT = 256.0
 """x + shift is exact near its root. Spread over a sum it has the shift's rounding error, here 3e-5."""
-_NUMBERS: WeakKeyDictionary[Tensor, Array | None] = WeakKeyDictionary()
-"""Several rules look at each constant, in every round."""
 
 
-class Affine(NamedTuple):
+class Affine:
     """x * scale + shift. None is no operation at all, unlike adding 0, which clears a -0."""
 
-    scale: Array | None = None
-    shift: Array | None = None
+    __slots__ = ("_is_moderate", "parts", "scale", "shift")
 
-    @property
-    def parts(self) -> list[Array]:
-        return [part for part in self if part is not None]
+    def __init__(self, scale: Array | None = None, shift: Array | None = None) -> None:
+        self.scale, self.shift = scale, shift
+        self.parts = [] if scale is None else [scale]
+        if shift is not None:
+            self.parts.append(shift)
+        self._is_moderate = True if scale is None else None
+
+    def __iter__(self) -> Iterator[Array | None]:
+        return iter((self.scale, self.shift))
 
     @property
     def is_moderate(self) -> bool:
         """The scale may move to another place in a product without overflow or underflow."""
-        return self.scale is None or 1 / _MAX_SCALE <= peak(self.scale) <= _MAX_SCALE
+        if self._is_moderate is None:
+            self._is_moderate = 1 / _MAX_SCALE <= peak(self.parts[0]) <= _MAX_SCALE
+        return self._is_moderate
 
     @property
     def is_uniform_scale(self) -> bool:
@@ -64,7 +69,7 @@ class Affine(NamedTuple):
         return self.shift is None or peak(self.shift) <= _MAX_SHIFT
 
     def then(self, later: Affine) -> Affine:
-        scale, shift = self
+        scale, shift = self.scale, self.shift
         if later.scale is not None:
             scale = later.scale if scale is None else scale * later.scale
             shift = None if shift is None else shift * later.scale
@@ -85,7 +90,8 @@ class Affine(NamedTuple):
 
     def fits(self, shape: Shape | None) -> bool:
         """Whether it applies to a value of this shape without broadcasting it."""
-        return all(_fits(part.shape, shape) for part in self.parts)
+        scale, shift = self.scale, self.shift
+        return (scale is None or _fits(scale.shape, shape)) and (shift is None or _fits(shift.shape, shape))
 
     def mapped(self, function: Callable[[Array, float], Array | None]) -> Affine | None:
         """With each part rearranged by a function that also gets the part's neutral number."""
@@ -121,7 +127,7 @@ def as_step(node: Node) -> Step | None:
         return Step(node, node.x, Affine(np.array(-1.0))) if node.x.tensor is None else None
     if isinstance(node, BatchNorm):
         change = _of_batch_norm(node) if node.x.tensor is None else None
-        return change and Step(node, node.x, change)
+        return None if change is None else Step(node, node.x, change)
     if len(node.inputs) != 2:
         return None
     x, constant = node.inputs
@@ -221,24 +227,30 @@ def numbers(value: Value) -> Array | None:
     tensor = value.tensor
     if tensor is None or not tensor.dtype.is_float or not 0 < tensor.size <= MAX_SIZE:
         return None
-    if tensor in _NUMBERS:
-        return _NUMBERS[tensor]
+    return _few_numbers(tensor) if tensor.nbytes <= SMALL_BYTES else _numbers(tensor)
+
+
+def _numbers(tensor: Tensor) -> Array | None:
     array = tensor.array().astype(np.float64)
-    result = compact(array) if math.isfinite(peak(array)) else None
-    if tensor.nbytes <= SMALL_BYTES:
-        _NUMBERS[tensor] = result
-    return result
+    return compact(array) if math.isfinite(peak(array)) else None
+
+
+_few_numbers = remembered(_numbers)
 
 
 def narrowed(array: Array, dtype: DType) -> Array | None:
     """The array in this type, unless that overflows or, in half precision, rounds."""
     result = np.asarray(array).astype(dtype.numpy)
-    is_close = (result.astype(np.float64) == array).all() if dtype.bits < 32 else np.isfinite(result).all()
+    is_close = (result.astype(np.float64) == array).all() if dtype.bits < 32 else math.isfinite(peak(result))
     return result if is_close else None
 
 
 def peak(array: Array) -> float:
-    return abs(array.item()) if array.size == 1 else float(np.abs(array).max())
+    """The largest magnitude, or NaN if there is one. `argmax` takes a third of the time of `max` on a vector."""
+    if array.size == 1:
+        return abs(array.item())  # type: ignore[no-any-return]
+    magnitudes = np.abs(array)
+    return magnitudes.item(magnitudes.argmax())  # type: ignore[no-any-return]
 
 
 def compact(array: Array) -> Array:
@@ -246,6 +258,8 @@ def compact(array: Array) -> Array:
     array = np.asarray(array)
     if array.size == 1:
         return array.reshape(())
+    if array.size == array.shape[0] and array.item(0) != array.item(-1) == array.item(-1):
+        return array
     for axis, size in enumerate(array.shape):
         if size > 1:
             rows = array.swapaxes(0, axis).view(np.int64)
@@ -303,4 +317,6 @@ def _fits(own: Sequence[int], shape: Shape | None) -> bool:
         return True
     if shape is None or len(own) > len(shape):
         return False
-    return all(size in (1, full) for size, full in zip(reversed(own), reversed(shape), strict=False))
+    return own == shape[-len(own) :] or all(
+        size in (1, full) for size, full in zip(own[::-1], shape[::-1], strict=False)
+    )

@@ -65,10 +65,10 @@ def upstream(value: Value, change: Affine) -> tuple[Value, Affine, bool] | None:
         shape = node.x.shape or ()
         moved = _reshaped(change, value.shape, (*shape[: part.axis], part.stop - part.start, *shape[part.axis + 1 :]))
         moved = moved and _widened(moved, part, shape)
-        return moved and (node.x, moved, True)
+        return None if moved is None else (node.x, moved, True)
     elif _commutes(node, change):
         moved = change
-    return moved and (node.x, moved, False)
+    return None if moved is None else (node.x, moved, False)
 
 
 def downstream(node: Node, value: Value, change: Affine) -> list[tuple[Value, Affine]] | None:

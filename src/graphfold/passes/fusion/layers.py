@@ -19,16 +19,8 @@ from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.op import Op
-from graphfold.passes.fusion.affine import (
-    Affine,
-    along,
-    as_vector,
-    narrowed,
-    numbers,
-    statistics,
-    with_rank,
-)
-from graphfold.passes.fusion.weights import part_in, row_boxes, transformed
+from graphfold.passes.fusion.affine import Affine, Step, along, as_vector, narrowed, numbers, peak, statistics, with_rank
+from graphfold.passes.fusion.weights import part_in, transformed
 
 
 class Edit(NamedTuple):
@@ -124,7 +116,7 @@ class Layer:
         factors, channels = with_rank(factors, rank).astype(self.weights.dtype.numpy), with_rank(channels, rank)
         axes = list(range(rank))
         kept = [axis for axis in axes if channels.shape[axis] > 1]
-        for box in row_boxes(self.weights):
+        for box in self.weights.boxes():
             sums = np.einsum(self.weights.region(box), axes, part_in(factors, box), axes, kept)
             totals += np.bincount(part_in(channels, box).ravel(), np.ravel(sums), self.outputs)
         return along(totals * self.gain, self.output_axis) if np.isfinite(totals).all() else None
@@ -188,6 +180,14 @@ def as_layer(node: Node) -> Layer | None:
         if slot == 1 or isinstance(node, Gemm) or (node.inputs[1].rank or 0) >= 2:
             return _MatrixLayer(node, slot, weights)
     return None
+
+
+def is_bias(step: Step) -> bool:
+    """Whether it is a shift right behind a layer that has no place for one."""
+    layer, (scale, shift) = step.x.producer, step.change
+    if scale is not None or shift is None or not isinstance(layer, (MatMul, Convolution)):
+        return False
+    return not (layer.takes_bias if isinstance(layer, Convolution) else isinstance(layer, Gemm)) and peak(shift) > 0
 
 
 def absorb_behind(node: Node, change: Affine) -> Edit | None:

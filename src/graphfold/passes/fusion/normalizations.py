@@ -111,7 +111,7 @@ def _as_layer_norm(rw: Rewriter, node: Op, match: Match, dtype: DType) -> Value 
         return None
     if len(sizes) < len(axes) or added >= len(match.nodes) or not can_fuse(rw, node, family, match.nodes, added):
         return None
-    parts = [np.array(1.0) if inside.scale is None else inside.scale, *inside[1:]]
+    parts = [np.array(1.0) if inside.scale is None else inside.scale, inside.shift]
     arrays = [with_rank(part, rank).transpose(perm)[(0,) * len(leading)] for part in parts if part is not None]
     if not _may_add(rw, match, dtype.bytes_for(len(arrays) * math.prod(sizes))):
         return None

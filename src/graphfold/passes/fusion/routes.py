@@ -14,6 +14,7 @@ import numpy as np
 
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ir.memo import Memo
 from graphfold.ops.families.elementwise import Add, Div, Mul, Sub
 from graphfold.ops.families.fused import Normalization
 from graphfold.ops.families.generating import ShapeOf
@@ -29,8 +30,13 @@ from graphfold.rewrite.rewriter import Rewriter
 
 ON_ROUTE = (*commuting.FAMILIES, *affine.STEP_FAMILIES, Convolution, MatMul, Normalization)
 """Every family that takes in a change or passes it on."""
+_IS_ON_ROUTE = Memo[type, bool](lambda kind: issubclass(kind, ON_ROUTE))
 _MAX_VISITS = 40
 _MAX_TWINS = 64
+
+
+def is_on_route(node: Node) -> bool:
+    return _IS_ON_ROUTE[type(node)]
 
 
 class Route:
@@ -69,7 +75,7 @@ class Route:
     def _attempt(self, node: Node, plan: Callable[[], bool], *, again: bool = False) -> bool:
         """Run a plan for a node, and take back what it planned if it fails."""
         self.visits += 1
-        if self.visits > _MAX_VISITS or not isinstance(node, ON_ROUTE) or (node in self.visited and not again):
+        if self.visits > _MAX_VISITS or not is_on_route(node) or (node in self.visited and not again):
             return False
         before = len(self.edits), len(self.visited), self.spare_nodes
         self.visited.append(node)

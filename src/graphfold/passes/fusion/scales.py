@@ -12,8 +12,9 @@ from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.activations import is_fused_at_run_time
 from graphfold.passes.fusion.affine import STEP_FAMILIES, Affine, Step, as_step, as_vector
 from graphfold.passes.fusion.commuting import data_uses
+from graphfold.passes.fusion.layers import is_bias
 from graphfold.passes.fusion.rounding import decides_integer, may_round
-from graphfold.passes.fusion.routes import ON_ROUTE, Route, can_merge
+from graphfold.passes.fusion.routes import ON_ROUTE, Route, can_merge, is_on_route
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -25,7 +26,7 @@ _MAX_CHAIN = 3
 def fold_into_weights(node: Op, rw: Rewriter) -> Replacement:
     """layer(x, w, b) * s + t = layer(x, w * s, b * s + t), also for a batch norm and across reshapes."""
     step = _movable(node) if _follows_route(node, is_shared=False) else None
-    if step is None:
+    if step is None or is_bias(step):
         return None
     route = _route(step, rw)
     return step.input if route.pull(step.x, step.change) and _apply(route) else None
@@ -34,7 +35,7 @@ def fold_into_weights(node: Op, rw: Rewriter) -> Replacement:
 @rule(*STEP_FAMILIES, late=True)
 def fold_into_next_weights(node: Op, rw: Rewriter) -> Replacement:
     """layer(x * s + t, w, b) = layer(x, w * s, b + layer(t, w)), where no padding would miss the shift."""
-    step = _movable(node) if all(isinstance(reader, ON_ROUTE) for reader in data_uses(node.output)) else None
+    step = _movable(node) if all(map(is_on_route, data_uses(node.output))) else None
     if step is None or not (step.change.can_spread or affine.is_sum(step.x)):
         return None
     route = _route(step, rw)
@@ -100,11 +101,11 @@ def _movable(node: Node) -> Step | None:
 
 def _follows_route(node: Node, *, is_shared: bool) -> bool:
     """A quick look at the node's one variable input."""
-    variables = [value for value in node.inputs if value.tensor is None]
-    if len(variables) != 1 or not isinstance(variables[0].producer, ON_ROUTE):
-        return False
-    readers = data_uses(variables[0])
-    return (len(readers) > 1) == is_shared and all(isinstance(reader, ON_ROUTE) for reader in readers)
+    x = node.inputs[0] if node.inputs[0].tensor is None else node.inputs[-1]
+    if len(x.uses) == 1:
+        return not is_shared and is_on_route(x.producer)
+    readers = data_uses(x)
+    return (len(readers) > 1) == is_shared and all(map(is_on_route, [x.producer, *readers]))
 
 
 def _route(step: Step, rw: Rewriter) -> Route:

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from graphfold.ir.dtypes import Array
-from graphfold.ir.tensor import PIECE_BYTES, SMALL_BYTES, Region, Tensor, deferred
-from graphfold.passes.fusion.affine import (
-    Affine,
-    narrowed,
-    peak,
-    with_rank,
-)
+from graphfold.ir.tensor import SMALL_BYTES, Region, Tensor, deferred
+from graphfold.passes.fusion.affine import Affine, narrowed, peak, with_rank
 
 _HARMLESS_SCALE = 2.0**12
 """Up to this factor, only a weight beyond 1e34 or below 1e-34 could leave float32's range."""
+_LEAST_PEAK = {32: 2.0**-63, 64: 2.0**-511}
+"""By the type's width: below this, squares underflow."""
 
 
 def transformed(weights: Tensor, change: Affine) -> Tensor | None:
@@ -31,23 +27,13 @@ def transformed(weights: Tensor, change: Affine) -> Tensor | None:
         result = result if scale is None else result * part_in(scale, box)
         return result if shift is None else result + part_in(shift, box)
 
-    is_harmless = dtype.bits >= 32 and (scale is None or 1 / _HARMLESS_SCALE <= peak(scale) <= _HARMLESS_SCALE)
-    if weights.nbytes <= SMALL_BYTES or not is_harmless:
-        largest = 0.0
-        for box in row_boxes(weights):
-            piece = compute(box)
-            if narrowed(piece, dtype) is None:
-                return None
-            largest = max(largest, peak(piece))
-        if dtype.bits >= 32 and 0 < largest < math.sqrt(np.finfo(dtype.numpy).tiny):
-            return None
-    return deferred(dtype, weights.shape, compute, [weights])
-
-
-def row_boxes(tensor: Tensor) -> Iterator[Region]:
-    count, rest = tensor.shape[0], [slice(0, size) for size in tensor.shape[1:]]
-    step = max(1, PIECE_BYTES // 4 * count // tensor.nbytes)
-    return ((slice(start, min(start + step, count)), *rest) for start in range(0, count, step))
+    scaled = deferred(dtype, weights.shape, compute, [weights])
+    if dtype.bits < 32:
+        return scaled if all(narrowed(compute(box), dtype) is not None for box in weights.boxes()) else None
+    if weights.nbytes > SMALL_BYTES and (scale is None or 1 / _HARMLESS_SCALE <= peak(scale) <= _HARMLESS_SCALE):
+        return scaled
+    peaks = list(map(peak, scaled.pieces()))
+    return scaled if all(map(math.isfinite, peaks)) and not 0 < max(peaks) < _LEAST_PEAK[dtype.bits] else None
 
 
 def part_in(array: Array, box: Region) -> Array:

@@ -1,0 +1,35 @@
+"""Remembered answers, for questions that are asked of every node in every round."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Memo(dict[K, V]):
+    """A function as a dictionary, so that a repeated question runs no Python."""
+
+    def __init__(self, function: Callable[[K], V]) -> None:
+        self._function = function
+
+    def __missing__(self, key: K) -> V:
+        answer = self[key] = self._function(key)
+        return answer
+
+
+def remembered(function: Callable[[K], V]) -> Callable[[K], V]:
+    """Keep the answer on the argument, which never changes, for as long as that lives."""
+    name = f"{function.__module__}.{function.__name__}"
+
+    @wraps(function)
+    def recall(subject: K) -> V:
+        known = subject.__dict__
+        if name not in known:
+            known[name] = function(subject)
+        return known[name]  # type: ignore[no-any-return]
+
+    return recall
