@@ -84,3 +84,22 @@ def test_annotations_give_one_name_only_to_sizes_that_are_equal(other, label):
     text = f"g (float[N] x, float[{other}] z) => (float[?] y) {{ i = Identity(x) s = Sin(i) y = Concat<axis=0>(s, z) }}"
     (info,) = check(text).graph.value_info
     assert info.type.tensor_type.shape.dim[0].dim_param == label
+
+
+def test_a_size_that_may_be_zero_is_not_stated_past_the_last_axis_of_the_input():
+    body = "c = Concat<axis=0>(nv, middle, last) y = Reshape(x, c)"
+    check(graph("float[N,4,T,3] x", "float[?,?,?,?,?,?] y", body, middle=[2, 2, 1, -1], last=[3]), sizes=SIZES[:3])
+    body = "last = Shape<start=3>(x) c = Concat<axis=0>(nv, middle, last) y = Reshape(x, c)"
+    check(graph("float[N,4,T,W] x", "float[?,?,?,?,?,?] y", body, middle=[2, 2, 1, -1]), sizes=SIZES[:3])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = Concat<axis=0>(tv, nv) a = Sin(x) d = Concat<axis=0>(minus, nv) y = Reshape(a, d)",
+        "c = Concat<axis=0>(tv, nv) a = Reshape<allowzero=1>(x, c) y = Reshape(a, c)",
+        "c = Concat<axis=0>(tv, nv) a = Unsqueeze(x, one) b = Transpose<perm=[2,1,0]>(a) y = Reshape(b, c)",
+    ],
+)
+def test_a_size_that_may_be_zero_does_not_come_to_copy_another(body):
+    check(graph("float[N,T] x", "float[?,?] y, int64[2] c", body, minus=[-1], one=[1]), sizes=SIZES[:3])

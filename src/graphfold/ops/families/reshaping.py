@@ -104,7 +104,7 @@ class Reshape(Reshaping):
 
 
 def resolve_target(target: Shape, source: Shape | None, *, zero_copies: bool) -> list[Dim | None]:
-    """The shape that a Reshape with this target gives."""
+    """The shape that a Reshape with this target gives, wherever it does not fail."""
     sizes = _stated_sizes(target, source, zero_copies=zero_copies)
     others = [size for size in sizes if size is not None]
     if source is None or -1 not in target or len(others) != len(sizes) - 1:
@@ -118,6 +118,15 @@ def resolve_target(target: Shape, source: Shape | None, *, zero_copies: bool) ->
     if divisor != 0:
         sizes[target.index(-1)] = dims.floor_div(dims.product(source), divisor)
     return sizes
+
+
+def copies_safely(target: Shape, source: Shape, result: Shape, nonzero: Collection[Dim]) -> bool:
+    """Whether a target whose zeros copy gives `result`, and does not fail where one of its sizes is 0."""
+    return tuple(resolve_target(target, source, zero_copies=True)) == result and all(
+        axis < len(source) and (entry != result[axis] or dims.zero_implies(entry, source[axis]))
+        for axis, entry in enumerate(target)
+        if not (entry == -1 or dims.at_least(entry, 1) or entry in nonzero)
+    )
 
 
 def _stated_sizes(target: Shape, source: Shape | None, *, zero_copies: bool) -> list[Dim | None]:

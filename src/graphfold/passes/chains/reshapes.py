@@ -7,7 +7,7 @@ from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Value
 from graphfold.ops.axes import permute, without
 from graphfold.ops.families.reducing import Reduce
-from graphfold.ops.families.reshaping import Reshape, Reshaping, resolve_target
+from graphfold.ops.families.reshaping import Reshape, Reshaping, copies_safely
 from graphfold.ops.families.selecting import Pad
 from graphfold.ops.params import Attr
 from graphfold.passes.shapes.targets import reshape_by_constants
@@ -47,9 +47,9 @@ def _target_fits(node: Reshape, source: Shape | None) -> bool:
         or (own is not None and source is not None and own[axis : axis + 1] == source[axis : axis + 1])
         for axis, size in enumerate(target)
     )
-    return copies_alike or (
-        source is not None and tuple(resolve_target(target, source, zero_copies=True)) == node.output.shape
-    )
+    if copies_alike or source is None or node.output.shape is None:
+        return copies_alike
+    return copies_safely(target, source, node.output.shape, list(node.nonzero_sizes()))
 
 
 @rule(Reshaping, reading=Reduce)

@@ -19,7 +19,17 @@ from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.op import Op
-from graphfold.passes.fusion.affine import Affine, Step, along, as_vector, narrowed, numbers, peak, statistics, with_rank
+from graphfold.passes.fusion.affine import (
+    Affine,
+    Step,
+    along,
+    as_vector,
+    narrowed,
+    numbers,
+    peak,
+    statistics,
+    with_rank,
+)
 from graphfold.passes.fusion.weights import part_in, transformed
 
 

@@ -12,7 +12,7 @@ from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import is_identity, permute, span
 from graphfold.ops.builder import Builder
-from graphfold.ops.families.reshaping import Reshape, Reshaping, resolve_target
+from graphfold.ops.families.reshaping import Reshape, Reshaping, copies_safely, resolve_target
 from graphfold.passes.layout.charges import NODE, Charges
 from graphfold.passes.layout.choices import Choice, Layout, Mover, with_unit_axes_in_place
 from graphfold.rewrite.rewriter import Rewriter
@@ -64,10 +64,10 @@ def keeps_target(node: Node, source: Shape, layout: Layout) -> bool:
     """Whether a Reshape's own target, reordered, reshapes `source` to the Reshape's result in that layout."""
     if not isinstance(node, Reshape) or (entries := node.inputs[1].entries) is None or node.output.shape is None:
         return False
-    if node.zero_copies and 0 in permute(entries, layout)[len(source) :]:
-        return False
-    found = resolve_target(permute(entries, layout), source, zero_copies=node.zero_copies)
-    return tuple(found) == permute(node.output.shape, layout)
+    target, result = permute(entries, layout), permute(node.output.shape, layout)
+    if node.zero_copies:
+        return copies_safely(target, source, result, list(node.nonzero_sizes()))
+    return tuple(resolve_target(target, source, zero_copies=False)) == result
 
 
 class Regrouping(Mover):

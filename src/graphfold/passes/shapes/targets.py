@@ -8,7 +8,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.graph import Value
 from graphfold.ops.builder import Builder
-from graphfold.ops.families.reshaping import Flatten, Reshape, Squeeze, Unsqueeze, resolve_target
+from graphfold.ops.families.reshaping import Flatten, Reshape, Squeeze, Unsqueeze, copies_safely
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -65,7 +65,7 @@ def equal_targets(
     )
     unsure = [axis for axis, size in enumerate(result) if not dims.at_least(size, 1) and size not in nonzero]
     for target in dict.fromkeys([result, shortened]):
-        if not zero_copies or not unsure or tuple(resolve_target(target, source, zero_copies=True)) == result:
+        if not zero_copies or not unsure or (source is not None and copies_safely(target, source, result, nonzero)):
             yield target
         for axis in range(len(result)) if not unsure else unsure if len(unsure) == 1 else ():
             yield (*target[:axis], -1, *target[axis + 1 :])
