@@ -43,7 +43,7 @@ def _collector_paused() -> Iterator[None]:
 def optimize(model: M, **options: Any) -> M:
     """A simpler copy of an ONNX ModelProto or a TensorFlow GraphDef, which is left as it is."""
     settings = Options(**options)
-    if settings.external_data or isinstance(model, str | os.PathLike):
+    if settings.external_data or isinstance(model, (str, os.PathLike)):
         raise OptionError("optimize works on a model in memory; for files and external data, use optimize_file")
     document = _read(model, settings)
     report = _optimized(document, model, settings, Progress())
@@ -116,7 +116,7 @@ def require_same(verdict: Verdict) -> None:
 def _read(model: object, options: Options) -> Document:
     if isinstance(model, Document):
         return model
-    if isinstance(model, str | os.PathLike):
+    if isinstance(model, (str, os.PathLike)):
         return formats.load(Path(model), options.request)
     return formats.from_message(model, options.request)
 

@@ -59,7 +59,7 @@ def collect(items: Iterable[Any]) -> tuple[Any, ...]:
     """The rules and custom ops among the items, and in those of them that are Python files."""
     found = []
     for item in items:
-        if isinstance(item, str | os.PathLike):
+        if isinstance(item, (str, os.PathLike)):
             found += _defined_in(os.fspath(item))
         elif _is_extension(item):
             found.append(item)

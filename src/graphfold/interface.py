@@ -108,7 +108,7 @@ def _converted(content: Any, dtype: DType) -> Array:
     except ValueError as error:
         raise ValueError("the rows of its value differ in length") from error
     if dtype is dtypes.STRING:
-        if not all(isinstance(item, str | bytes) for item in given.flat):
+        if not all(isinstance(item, (str, bytes)) for item in given.flat):
             raise ValueError("expected text; put a number in double quotes")
         items = [item if isinstance(item, bytes) else item.encode(errors="surrogateescape") for item in given.flat]
         return np.array(items, object).reshape(given.shape)

@@ -171,7 +171,7 @@ def extensions(setting: Any) -> tuple[Any, ...]:
 
 
 def _items(setting: Any) -> list[Any]:
-    is_one = isinstance(setting, str | os.PathLike | type) or not isinstance(setting, Iterable)
+    is_one = isinstance(setting, (str, os.PathLike, type)) or not isinstance(setting, Iterable)
     return [setting] if is_one else list(setting)
 
 

@@ -108,13 +108,13 @@ def neutral_element(node: ew.Elementwise, rw: Rewriter) -> Replacement:
 
 
 def _is_neutral(node: ew.Elementwise, element: Any) -> bool:
-    if isinstance(element, complex | bytes):
+    if isinstance(element, (complex, bytes)):
         return False
-    if isinstance(node, ew.Add | ew.Sub):
+    if isinstance(node, (ew.Add, ew.Sub)):
         # -0 + 0 is +0, so of the two zeros only one leaves every float as it is.
         sign = -1 if isinstance(node, ew.Add) else 1
         return bool(element == 0 and (isinstance(element, int) or math.copysign(1, element) == sign))
-    if isinstance(node, ew.Minimum | ew.Maximum):
+    if isinstance(node, (ew.Minimum, ew.Maximum)):
         return bool(element == (math.inf if isinstance(node, ew.Minimum) else -math.inf))
     if isinstance(node, ew.Pow) and not (node.x.dtype and node.x.dtype.is_float):
         return False  # Runtimes take integers through doubles.

@@ -32,10 +32,10 @@ def _items(sequence: Value, most_edits: float = math.inf) -> list[Value] | None:
     """The tensors of a sequence that is built from them at constant positions."""
     edits: list[Node] = []
     node = sequence.producer
-    while isinstance(node, SequenceInsert | SequenceErase) and len(edits) < most_edits:
+    while isinstance(node, (SequenceInsert, SequenceErase)) and len(edits) < most_edits:
         edits.append(node)
         node = node.x.producer
-    if not isinstance(node, SequenceEmpty | SequenceConstruct):
+    if not isinstance(node, (SequenceEmpty, SequenceConstruct)):
         return None
     items = list(node.inputs)
     for edit in reversed(edits):
@@ -55,9 +55,9 @@ def _items(sequence: Value, most_edits: float = math.inf) -> list[Value] | None:
 @rule(SequenceAt)
 def item_of_list(node: SequenceAt, rw: Rewriter) -> Replacement:
     """SequenceAt([a, b, ...], 1) = b."""
-    if node.position is None or not isinstance(node.x.producer, SequenceConstruct | SequenceInsert | SequenceErase):
+    if node.position is None or not isinstance(node.x.producer, (SequenceConstruct, SequenceInsert, SequenceErase)):
         return None
-    grows = any(isinstance(reader, SequenceInsert | SequenceErase) for reader in node.x.uses)
+    grows = any(isinstance(reader, (SequenceInsert, SequenceErase)) for reader in node.x.uses)
     if items := _items(node.x, _MAX_EDITS if grows else math.inf):
         # All readers at once, or each would walk the same long list.
         for reader in list(node.x.uses):
@@ -122,7 +122,7 @@ def _can_split(x: Value, rw: Rewriter) -> bool:
 def _takes_list(reader: Node, count: int) -> bool:
     if isinstance(reader, SequenceAt):
         return reader.position is not None and -count <= reader.position < count
-    return isinstance(reader, ConcatFromSequence | SequenceInsert | SequenceErase) and not reader.output.is_output
+    return isinstance(reader, (ConcatFromSequence, SequenceInsert, SequenceErase)) and not reader.output.is_output
 
 
 @rule(SequenceAt, reading=SplitToSequence)

@@ -69,14 +69,14 @@ def _sole_input(condition: Value) -> Value | None:
         if isinstance(node, Input):
             inputs.add(value)
         elif value.tensor is None:
-            if not node.pure or node.bodies or isinstance(node, Measure | Reduce) or len(pending) > _MOST_STEPS:
+            if not node.pure or node.bodies or isinstance(node, (Measure, Reduce)) or len(pending) > _MOST_STEPS:
                 return None
             pending += [operand for operand in node.inputs if operand.producer.alive]
     return inputs.pop() if len(inputs) == 1 and all(value.size in (1, None) for value in inputs) else None
 
 
 def _op_count(graph: Graph) -> int:
-    return sum(not isinstance(node, Constant | Input) for node in graph.walk())
+    return sum(not isinstance(node, (Constant, Input)) for node in graph.walk())
 
 
 def _defaults(report: Report) -> Iterator[Hint]:

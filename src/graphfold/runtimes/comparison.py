@@ -60,7 +60,7 @@ def difference(expected: Any, found: Any, tolerance: Tolerance) -> Difference | 
 
 def parts(result: Any, place: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Array]]:
     """The tensors in a result, which may be a sequence, a map or an empty optional, each with its place."""
-    if isinstance(result, list | dict):
+    if isinstance(result, (list, dict)):
         for key, item in result.items() if isinstance(result, dict) else enumerate(result):
             yield from parts(item, (*place, key))
     elif result is not None:

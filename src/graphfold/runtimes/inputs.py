@@ -140,7 +140,7 @@ def _downstream(value: Value, *, through_any_op: bool) -> Iterator[Value]:
 def _copies(node: Node, value: Value) -> bool:
     if isinstance(node, Gather):
         return node.x is value
-    return isinstance(node, Cast | Identity) or (isinstance(node, Op) and node.moves_data and value in node.data)
+    return isinstance(node, (Cast, Identity)) or (isinstance(node, Op) and node.moves_data and value in node.data)
 
 
 def _table_sizes(copies: list[Value]) -> Iterator[int]:

@@ -89,7 +89,7 @@ def encode(proto: Proto, setting: Any, payloads: Payloads) -> None:
         tensors.write(proto.tensor, setting, payloads)
     elif _is_shape(setting):
         encode_shape(proto.shape, setting)
-    elif isinstance(setting, tuple | list):
+    elif isinstance(setting, (tuple, list)):
         proto.list.SetInParent()
         for item in setting:
             if _is_shape(item):
@@ -110,7 +110,7 @@ def _plain(setting: Any) -> tuple[str, Any]:
         return "type", CODES[setting]
     if isinstance(setting, str):
         return "s", setting.encode(errors="surrogateescape")
-    if isinstance(setting, bool | np.bool_):
+    if isinstance(setting, (bool, np.bool_)):
         return "b", bool(setting)
     return ("i", int(setting)) if isinstance(setting, Integral) else ("f", float(setting))
 

@@ -46,7 +46,7 @@ def _members(
 ) -> Iterator[tuple[Node, FunctionKey | None, int]]:
     """Each node that computes something, with the function that it calls and how deep it lies."""
     for node in graph.nodes:
-        if isinstance(node.source, pb.NodeProto) and not isinstance(node, Constant | Input):
+        if isinstance(node.source, pb.NodeProto) and not isinstance(node, (Constant, Input)):
             key = node.domain, node.op_type, node.source.overload
             yield node, key if key in calls else None, depth
             for body in node.bodies:

@@ -189,7 +189,7 @@ class Writer:
             describe(proto.output.add(), name, value, source.output[index] if by_position else old.get(name))
         declared_already = {"", *outputs}
         for node in graph.nodes:
-            for value in () if isinstance(node, Constant | Input) else node.outputs:
+            for value in () if isinstance(node, (Constant, Input)) else node.outputs:
                 name, before = name_of[value], old.get(value.name or "")
                 if name not in declared_already and (value.dtype is not None or before is not None):
                     annotator.describe(proto.value_info.add(), name, value, before)

@@ -99,7 +99,7 @@ class ClipByValue(Varying, fused.Clamp):
     @property
     def limits(self) -> tuple[float, float] | None:
         low, high = self.inputs[1].scalar, self.inputs[2].scalar
-        return (low, high) if isinstance(low, int | float) and isinstance(high, int | float) and low <= high else None
+        return (low, high) if isinstance(low, (int, float)) and isinstance(high, (int, float)) and low <= high else None
 
 
 class LeakyRelu(fused.LeakyRelu):

@@ -174,7 +174,7 @@ _UNORDERED = set(
 
 def has_effect(node: Node) -> bool:
     """Whether it may matter to another node, or to the user, that this one has run. A read of a variable does."""
-    return not (node.pure or isinstance(node, Flow | Input) or node.op_type in _UNORDERED)
+    return not (node.pure or isinstance(node, (Flow, Input)) or node.op_type in _UNORDERED)
 
 
 TABLE: dict[str, type[Node]] = {

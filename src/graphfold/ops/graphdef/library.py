@@ -44,7 +44,7 @@ def link(model: Model) -> None:
 
 def _summary(function: Graph) -> tuple[bool, int]:
     """Whether it is pure, and its size. A copy of a loop would share its frame, and a kept node must stay put."""
-    is_pure = all(node.pure or isinstance(node, Input | NoOp | Flow) for node in function.nodes)
+    is_pure = all(node.pure or isinstance(node, (Input, NoOp, Flow)) for node in function.nodes)
     if any(isinstance(node, Enter) or node.feeds_back or node.keep for node in function.nodes):
         return is_pure, MAX_EXPANDED_SIZE + 1
     inner = (node for node in function.nodes if isinstance(node, Functional) and node.can_expand)

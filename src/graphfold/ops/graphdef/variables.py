@@ -44,4 +44,4 @@ def _is_updated(graph: Graph, writers: list[Node], readers: list[Node]) -> bool:
 
 
 def _may_share(node: Node) -> bool:
-    return isinstance(node, Flow | Input) or node.op_type == "Bitcast" or (isinstance(node, Op) and node.moves_data)
+    return isinstance(node, (Flow, Input)) or node.op_type == "Bitcast" or (isinstance(node, Op) and node.moves_data)

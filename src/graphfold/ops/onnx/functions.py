@@ -59,7 +59,7 @@ class Call(control.Call):
         pairs = zip(function.inputs, self.arguments, strict=True)
         if any(given is ABSENT and formal.is_output for formal, given in pairs):
             return False
-        return all(isinstance(setting, int | float | str | tuple | Tensor) for setting in settings)
+        return all(isinstance(setting, (int, float, str, tuple, Tensor)) for setting in settings)
 
     def instance(self, node: Node) -> Node:
         references = [setting for setting in node.attrs.values() if isinstance(setting, Reference)]

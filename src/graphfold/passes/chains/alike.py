@@ -23,7 +23,7 @@ from graphfold.rewrite.rule import Replacement, rule
 def concat_of_alike(node: Concat, rw: Rewriter) -> Replacement:
     """Concat(f(a), f(b)) = f(Concat(a, b)) for a Reshape, Transpose, Concat or unary op."""
     first, axis = node.x.producer, node.position
-    if not isinstance(first, Reshaping | Transpose | Concat | Unary) or axis is None or node.output.entries is not None:
+    if not isinstance(first, (Reshaping, Transpose, Concat, Unary)) or axis is None or node.output.entries is not None:
         return None
     ops = [op for part in node.data if isinstance(op := part.producer, Op) and part.uses.keys() == {node}]
     if len(set(ops)) < max(len(node.data), 2) or any(op.graph is not node.graph or op.x.shape is None for op in ops):
@@ -49,7 +49,7 @@ def concat_of_alike(node: Concat, rw: Rewriter) -> Replacement:
             return None  # It is free on such a part, and a copy on the whole.
         return rw.with_data(first, rw.with_data(node, *(op.x for op in ops), axis=first.perm[axis]))
     # Runtimes run an activation inside the convolution before it.
-    if isinstance(first, Cast | Identity) or any(isinstance(op.x.producer, Convolution | Spatial) for op in ops):
+    if isinstance(first, (Cast, Identity)) or any(isinstance(op.x.producer, (Convolution, Spatial)) for op in ops):
         return None
     return (
         rw.with_data(first, rw.with_data(node, *(op.x for op in ops))) if first.x.dtype is node.output.dtype else None

@@ -24,7 +24,7 @@ def needless_expand(node: Elementwise, rw: Rewriter) -> Replacement:
         return None
     for index, operand in enumerate(data if 1 < len(data) <= _MAX_OPERANDS else ()):
         operand = origin(operand)
-        if isinstance(operand.producer, Expand | Fill | Tile | Reshaping) and node.broadcasts:
+        if isinstance(operand.producer, (Expand, Fill, Tile, Reshaping)) and node.broadcasts:
             if not rw.gates.reaches(operand, node) and not isinstance(operand.producer, Fill):
                 continue
             shapes = [_shape_before(operand), *(other.shape for other in data[:index] + data[index + 1 :])]
@@ -38,7 +38,7 @@ def _shape_before(value: Value) -> Shape | None:
     node = value.producer
     if isinstance(node, Fill):
         return None if node.element is None else ()
-    if not isinstance(node, Expand | Tile | Reshaping) or node.x.shape is None or value.shape is None:
+    if not isinstance(node, (Expand, Tile, Reshaping)) or node.x.shape is None or value.shape is None:
         return None
     small, large = node.x.shape, value.shape
     if isinstance(node, Reshaping):
@@ -59,7 +59,7 @@ def _before(value: Value, rw: Rewriter) -> Value:
 def expand_last(node: Elementwise, rw: Rewriter) -> Replacement:
     """f(Expand(x), constants) = Expand(f(x, constants)), which computes each element once."""
     varying = [operand for operand in node.data if operand.tensor is None]
-    if len(varying) != 1 or not isinstance(expand := varying[0].producer, Expand | Fill):
+    if len(varying) != 1 or not isinstance(expand := varying[0].producer, (Expand, Fill)):
         return None
     (operand,) = varying
     is_scalar = all(other is operand or other.size == 1 for other in node.data)
@@ -82,7 +82,7 @@ def takes_any_elements(node: Elementwise) -> bool:
     types = [operand.dtype for operand in node.data]
     if None in types or dtypes.STRING in types:
         return False
-    is_total = isinstance(node, Unary | Predicate | Where | Add | Sub | Mul | Minimum | Maximum)
+    is_total = isinstance(node, (Unary, Predicate, Where, Add, Sub, Mul, Minimum, Maximum))
     return is_total or (types[0] is not None and types[0].is_float)
 
 

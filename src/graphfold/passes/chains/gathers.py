@@ -42,7 +42,7 @@ def moves_as_gather(node: Op, rw: Rewriter) -> Replacement:
         if tuple(ops) in (tried := rw.state(_Tried)):
             return None
         copies = [op for op in ops if not isinstance(op, Reshaping)]
-        repeats = any(isinstance(op, Expand | Tile) for op in copies)
+        repeats = any(isinstance(op, (Expand, Tile)) for op in copies)
         if len(copies) + repeats < 2 or not rw.supports(Gather, source.dtype):
             continue
         if (result := _as_gather(ops, source, rw)) is not None:
@@ -126,13 +126,13 @@ def _worked_axes(op: Op) -> list[int]:
     every = list(range(op.x.rank or 0))
     if isinstance(op, Reshaping):
         return []
-    if isinstance(op, Concat | Split | Gather) and op.position is not None:
+    if isinstance(op, (Concat, Split, Gather)) and op.position is not None:
         return [op.position]
     if isinstance(op, Transpose) and op.perm is not None:
         return [axis for axis in every if op.perm[axis] != axis]
     if isinstance(op, Slice) and (windows := op.windows) is not None:
         return [axis for axis, taken in windows.items() if taken != (0, (op.x.shape or ())[axis], 1)]
-    if isinstance(op, Expand | Tile) and op.x.rank == op.output.rank:
+    if isinstance(op, (Expand, Tile)) and op.x.rank == op.output.rank:
         return [axis for axis in every if (op.x.shape or ())[axis] != (op.output.shape or ())[axis]]
     return every
 

@@ -105,7 +105,7 @@ def integer_chain(node: Add | Mul, rw: Rewriter) -> Replacement:
         return None
     outer = _with_scalar(node)
     inner = None if outer is None or len(outer[0].uses) > 1 else outer[0].producer
-    if outer is None or type(inner) is not type(node) or not isinstance(inner, Add | Mul):
+    if outer is None or type(inner) is not type(node) or not isinstance(inner, (Add, Mul)):
         return None
     found = _with_scalar(inner)
     return found and rw.with_data(node, found[0], rw.with_data(node, found[1], outer[1]))

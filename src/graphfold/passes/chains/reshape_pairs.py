@@ -66,7 +66,7 @@ def _between(node: Reshaping) -> tuple[list[Op], list[Reshaping]] | None:
         op = value.producer
         if isinstance(op, Reshaping):
             entries[op] = op
-        elif not isinstance(op, Elementwise | MatMul | Softmax) or len(between) > _MAX_BETWEEN or _is_constant(op):
+        elif not isinstance(op, (Elementwise, MatMul, Softmax)) or len(between) > _MAX_BETWEEN or _is_constant(op):
             return None
         elif (
             op not in between and len(value.uses) <= _MAX_BETWEEN and all(r is node or r in between for r in value.uses)

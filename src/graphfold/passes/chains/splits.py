@@ -28,7 +28,7 @@ def sibling_slices(rw: Rewriter) -> None:
     """Slices or Gathers that divide an axis of one tensor among them are one Split."""
     siblings: dict[tuple[Value, int, Hashable], list[_Piece]] = {}
     for node in rw.nodes():
-        if isinstance(node, Slice | Gather) and len(node.x.uses) > 1 and node.output.entries is None:
+        if isinstance(node, (Slice, Gather)) and len(node.x.uses) > 1 and node.output.entries is None:
             whole, axis, start, stop = span_taken(node) or (node.x, 0, 0, 0)
             adds_axes = isinstance(node, Gather) and node.indices.rank not in (0, 1)
             if isinstance(start, int) and isinstance(stop, int) and 0 <= start < stop and not adds_axes:

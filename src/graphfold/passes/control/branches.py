@@ -151,7 +151,7 @@ def _only_difference(a: Value, b: Value, rw: Rewriter) -> int | None:
         if not is_movable(value.producer) or len(value.producer.outputs) > 1 or sum(map(len, value.uses.values())) > 1:
             return None
     # Where a Transpose goes is for the layout solver to say, and a runtime fuses the rest with its producer.
-    if isinstance(first, Transpose | Relu | Clip) or operation(first, rw) != operation(second, rw):
+    if isinstance(first, (Transpose, Relu, Clip)) or operation(first, rw) != operation(second, rw):
         return None
     pairs = list(zip(first.inputs, second.inputs, strict=True))
     differing = [slot for slot, (x, y) in enumerate(pairs) if content(x) != content(y)]

@@ -63,7 +63,7 @@ def condition_in_body(node: Loop, rw: Rewriter) -> Replacement:
     running = node.running
     if running is None or running.static_shape is None:
         return None
-    if not all(isinstance(reader, Sink | Identity) for reader in running.uses):
+    if not all(isinstance(reader, (Sink, Identity)) for reader in running.uses):
         rw.replace(running, rw.constant(np.ones(running.static_shape, bool)))
     return None
 
@@ -131,7 +131,7 @@ def _is_total(node: Node) -> bool:
     """Whether the op is proved to work on its inputs, and to give nothing larger than they are."""
     if isinstance(node, Measure):
         return True
-    if isinstance(node, Transpose | Unsqueeze | Flatten):
+    if isinstance(node, (Transpose, Unsqueeze, Flatten)):
         return node.x.shape is not None and node.output.shape is not None
     if not isinstance(node, Elementwise) or len(node.inputs) != len(node.data):
         return False

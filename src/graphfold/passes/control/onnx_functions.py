@@ -55,7 +55,7 @@ def _expanded_size(function: Graph, sizes: dict[Graph, int]) -> int:
     """Its nodes once every call in it is inlined, as it stands now."""
     if function not in sizes:
         sizes[function] = MAX_EXPANDED_SIZE + 1  # For a function that calls itself.
-        nodes = (node for node in function.walk() if not isinstance(node, Constant | Input))
+        nodes = (node for node in function.walk() if not isinstance(node, (Constant, Input)))
         sizes[function] = sum(_expanded_size(node.function, sizes) if isinstance(node, Call) else 1 for node in nodes)
     return sizes[function]
 

@@ -113,7 +113,7 @@ def fuse_gelu(node: Erf | Tanh, rw: Rewriter) -> Replacement:
 
 def is_fused_at_run_time(node: Node) -> bool:
     """Whether this scale is part of a Gelu in a spelling that runtimes replace by a kernel of their own."""
-    if not isinstance(node, Mul | Div):
+    if not isinstance(node, (Mul, Div)):
         return False
     near = [source.producer for result in results(node.output)[:3] for source in sources(result)]
     near += [reader for result in results(node.output) for reader in result.uses]

@@ -172,7 +172,7 @@ def _of_batch_norm(node: BatchNorm) -> Affine | None:
 
 def is_sum(value: Value) -> bool:
     """Whether it comes out of a long sum, so that its last digits and the sign of its zeros are rounding."""
-    return isinstance(value.producer, Convolution | MatMul | Normalization)
+    return isinstance(value.producer, (Convolution, MatMul, Normalization))
 
 
 def has_no_negative_zero(value: Value) -> bool:

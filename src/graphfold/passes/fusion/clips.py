@@ -49,7 +49,7 @@ def _as_limit(node: Node) -> _Limit | None:
     if isinstance(node, Clip):
         limits = node.limits
         return _Limit(node.x, *limits, True) if limits is not None and limits[0] <= limits[1] else None
-    if not isinstance(node, Minimum | Maximum) or len(node.inputs) != 2:
+    if not isinstance(node, (Minimum, Maximum)) or len(node.inputs) != 2:
         return None
     x, bound = node.inputs if node.inputs[0].tensor is None else node.inputs[::-1]
     if not isinstance(bound.scalar, float) or math.isnan(bound.scalar) or (bound.rank or 0) > (x.rank or 0):
@@ -99,10 +99,10 @@ def fuse_leaky_relu(node: Maximum, rw: Rewriter) -> Replacement:
 def fuse_selected_slope(node: Where, rw: Rewriter) -> Replacement:
     """where(x > 0, x, a * x) = leaky_relu(x), or prelu(x, a) with several slopes."""
     test = node.inputs[0].producer
-    if not isinstance(test, Greater | GreaterOrEqual | Less | LessOrEqual):
+    if not isinstance(test, (Greater, GreaterOrEqual, Less, LessOrEqual)):
         return None
     tested, zero = test.inputs if test.inputs[0].tensor is None else test.inputs[::-1]
-    is_above = isinstance(test, Greater | GreaterOrEqual) == (tested is test.inputs[0])
+    is_above = isinstance(test, (Greater, GreaterOrEqual)) == (tested is test.inputs[0])
     x, scaled = node.inputs[1:] if is_above else node.inputs[:0:-1]
     if tested is not x or zero.scalar != 0 or (zero.rank or 0) > (x.rank or 0) or x.dtype is None:
         return None

@@ -109,12 +109,12 @@ def split_among(values: Sequence[Value], axis: int | None, change: Affine) -> li
 def _commutes(node: Op, change: Affine) -> bool:
     """Whether the op gives the same result with the change in front of it as behind it."""
     scales_up = change.shift is None and change.is_positive
-    if isinstance(node, Relu | LeakyRelu | PRelu):
+    if isinstance(node, (Relu, LeakyRelu, PRelu)):
         return scales_up
     is_uniform, rank = all(part.ndim == 0 for part in change.parts), node.output.rank
-    if isinstance(node, ReduceMean | ReduceSum):
+    if isinstance(node, (ReduceMean, ReduceSum)):
         return is_uniform and scales_up
-    if isinstance(node, Slice | Gather) and is_uniform:
+    if isinstance(node, (Slice, Gather)) and is_uniform:
         return isinstance(node, Slice) or node.wraps  # Elsewhere, an index out of range may give 0.
     if rank is None:
         return False
@@ -123,7 +123,7 @@ def _commutes(node: Op, change: Affine) -> bool:
     if isinstance(node, Pad):
         padded = [axis - rank for axis, pair in enumerate(node.amounts or [(1, 1)] * rank) if pair != (0, 0)]
         return not change.varies_along(*padded) and (node.mode != "constant" or (node.fill == 0 and scales_up))
-    if isinstance(node, MaxPool | AveragePool | GlobalAveragePool):
+    if isinstance(node, (MaxPool, AveragePool, GlobalAveragePool)):
         if len(node.outputs) > 1 or change.varies_along(*(a - rank for a in range(rank) if a != node.channel_axis)):
             return False
         if isinstance(node, GlobalAveragePool):
@@ -155,7 +155,7 @@ def _parts(values: Sequence[Value], axis: int | None) -> list[Part] | None:
 
 def _part_taken(node: Node) -> Part | None:
     """The run of its input that a Slice or a Gather takes, where that is known in numbers."""
-    if not isinstance(node, Slice | Gather) or (span := span_taken(node)) is None:
+    if not isinstance(node, (Slice, Gather)) or (span := span_taken(node)) is None:
         return None
     whole, axis, start, stop = span
     size = (whole.shape or ())[axis]

@@ -76,7 +76,7 @@ class Layer:
         if change.shift is None or not change.shift.any():
             return Edit(self.node, constants)
         # The response costs a pass over the weights, so first see that it has somewhere to go.
-        has_place = self.takes_bias or may_add_bias or isinstance(self.node.output.sole_reader, Add | Sub)
+        has_place = self.takes_bias or may_add_bias or isinstance(self.node.output.sole_reader, (Add, Sub))
         response = self._response(change.shift) if self.passes_shift and has_place else None
         return None if response is None else self._with_bias(constants, Affine(None, response))
 

@@ -63,7 +63,7 @@ class Expander:
             number = value.scalar
             return (
                 {self.one: float(number)}
-                if isinstance(number, int | float) and abs(number) <= _MAX_COEFFICIENT
+                if isinstance(number, (int, float)) and abs(number) <= _MAX_COEFFICIENT
                 else None
             )
         array = numbers(value) if self.arrays else None
@@ -77,7 +77,7 @@ class Expander:
             return _sum(a, b, -1)
         if isinstance(node, Neg):
             return _sum({}, a, -1)
-        if isinstance(node, Mul | Square):
+        if isinstance(node, (Mul, Square)):
             return _product(a, b)
         if isinstance(node, SquaredDifference):
             return _product(_sum(a, b, -1), _sum(a, b, -1))

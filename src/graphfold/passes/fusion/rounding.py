@@ -31,7 +31,7 @@ def may_round(rw: Rewriter, node: Node) -> bool:
     known = rw.state(_FeedsQuantizer)
     if not known:
         known[rw.graph.sink] = False
-        quantizers = [n for n in rw.graph.walk() if isinstance(n, Quantize | DynamicQuantize) and n.x.tensor is None]
+        quantizers = [n for n in rw.graph.walk() if isinstance(n, (Quantize, DynamicQuantize)) and n.x.tensor is None]
         if quantizers:
             upstream, known.has_quantizers = order.needed(quantizers, up_to=Measure), True
             known.update((member, member in upstream) for member in rw.graph.walk())
@@ -47,7 +47,7 @@ def _feeds_quantizer(node: Node, known: dict[Node, bool]) -> bool:
     pending = [node]
     while pending:
         member = pending.pop()
-        if known.get(member) or isinstance(member, Quantize | DynamicQuantize):
+        if known.get(member) or isinstance(member, (Quantize, DynamicQuantize)):
             return True
         if member not in known:
             readers = [reader for value in member.outputs for reader in value.uses]
@@ -64,7 +64,7 @@ def decides_integer(value: Value) -> bool:
     pending = [value]
     for near in pending:
         for reader in data_uses(near):
-            if isinstance(reader, Floor | Ceil | Round | Predicate | Range):
+            if isinstance(reader, (Floor, Ceil, Round, Predicate, Range)):
                 return True
             if isinstance(reader, Cast) and not (reader.to is not None and reader.to.is_float):
                 return True

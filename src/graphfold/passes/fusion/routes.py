@@ -66,7 +66,7 @@ class Route:
         if len(value.uses) > _MAX_VISITS or not change.fits(value.shape):
             return False
         readers = [reader for reader in value.uses if reader is not but and not isinstance(reader, ShapeOf)]
-        readers.sort(key=lambda reader: isinstance(reader, Convolution | MatMul))  # Those may read their weights.
+        readers.sort(key=lambda reader: isinstance(reader, (Convolution, MatMul)))  # Those may read their weights.
         return all(
             len(value.uses[reader]) == 1 and self._attempt(reader, partial(self._push, reader, value, change))
             for reader in readers
@@ -103,7 +103,7 @@ class Route:
         if isinstance(node, Concat):
             parts = commuting.split_among(node.data, node.position, change)
             return parts is not None and all(map(self.pull, node.data, parts))
-        if isinstance(node, Add | Sub) and len(node.inputs) == 2:
+        if isinstance(node, (Add, Sub)) and len(node.inputs) == 2:
             return self._pull_into_sum(node, change)
         return change.shift is None and any(self.pull(x, change) for x in _factors(node, change))
 

@@ -52,12 +52,12 @@ class _Sibling(NamedTuple):
 
 
 def _as_sibling(node: Node) -> _Sibling | None:
-    weights = node.inputs[1].tensor if isinstance(node, MatMul | MatMulInteger | Conv) else None
+    weights = node.inputs[1].tensor if isinstance(node, (MatMul, MatMulInteger, Conv)) else None
     if weights is None or not isinstance(node, Op) or node.x.tensor is not None or node.controls or node.dependents:
         return None
     if isinstance(node, Conv):
         # Runtimes keep images in a blocked layout from one convolution to the next, which a Split would end.
-        leaves_images = all(isinstance(reader, Reshaping | Transpose | Concat) for reader in node.output.uses)
+        leaves_images = all(isinstance(reader, (Reshaping, Transpose, Concat)) for reader in node.output.uses)
         is_dense = node.x.shape is not None and node.takes_bias and weights.shape[1] == node.x.shape[1]
         sibling = _Sibling(node, weights, 0, 2) if is_dense and (len(weights.shape) == 3 or leaves_images) else None
     elif len(weights.shape) != 2:

@@ -54,7 +54,7 @@ def plan_for(parts: Sequence[Value], axis: int, rw: Rewriter) -> Plan | None:
             return None
     if not rw.supports(Split, first.output.dtype):
         return None
-    if isinstance(first, Add | Sub | Mul | Div):
+    if isinstance(first, (Add, Sub, Mul, Div)):
         return _plan_binary(readers, parts, axis, sizes, rw)
     if any(reader.x is not part for reader, part in zip(readers, parts, strict=True)):
         return None
@@ -65,7 +65,7 @@ def plan_for(parts: Sequence[Value], axis: int, rw: Rewriter) -> Plan | None:
         if any(keeps_elements(first.perm, part.shape or ()) for part in parts):
             return None  # It is free on that part, and would be a copy on the whole.
         return Plan(lambda whole: rw.with_data(first, whole), first.perm.index(axis))
-    is_pointwise = isinstance(first, Unary | Cast) and all(value.tensor is not None for value in first.inputs[1:])
+    is_pointwise = isinstance(first, (Unary, Cast)) and all(value.tensor is not None for value in first.inputs[1:])
     return Plan(lambda whole: rw.with_data(first, whole), axis) if is_pointwise else None
 
 
@@ -77,7 +77,7 @@ def _plan_binary(
     if any(len(r.inputs) != 2 or r.output.shape != part.shape for r, part in zip(readers, parts, strict=True)):
         return None
     slots = [reader.inputs.index(part) for reader, part in zip(readers, parts, strict=True)]
-    if len(set(slots)) > 1 and isinstance(first, Sub | Div):
+    if len(set(slots)) > 1 and isinstance(first, (Sub, Div)):
         return None
     operands = [reader.inputs[1 - slot] for reader, slot in zip(readers, slots, strict=True)]
     product = operands[0].producer

@@ -27,7 +27,7 @@ def bias_add(node: ew.Add, rw: Rewriter) -> Replacement:
     if isinstance(node, ew.BiasAdd):
         return None
     for y, bias in (node.data, node.data[::-1]):
-        if isinstance(y.producer, Convolution | MatMul) and bias.tensor is not None and _is_per_channel(bias, y):
+        if isinstance(y.producer, (Convolution, MatMul)) and bias.tensor is not None and _is_per_channel(bias, y):
             return rw.make(
                 ew.BiasAdd, y, bias if bias.rank == 1 else rw.constant(bias.tensor.reshaped([bias.tensor.size]))
             )

@@ -119,7 +119,7 @@ def _writers(array: lists.NewArray) -> list[Node]:
         for reader in handle.uses:
             if isinstance(reader, Enter):
                 handles.append(reader.output)
-            elif not isinstance(reader, lists.ArrayRead | lists.ArrayGather | lists.ArraySize):
+            elif not isinstance(reader, (lists.ArrayRead, lists.ArrayGather, lists.ArraySize)):
                 writers.append(reader)
     return writers
 

@@ -86,7 +86,7 @@ class Charges:
 
     def _time(self, node: Node, axis_map: AxisMap, rate: Rate, order: Order) -> float:
         value, labels = node.output, axis_map.outputs[0]
-        if isinstance(node, reducing.Reduce | linear.GlobalAveragePool | selecting.Split):
+        if isinstance(node, (reducing.Reduce, linear.GlobalAveragePool, selecting.Split)):
             value, labels = node.x, span(axis_map.rank)
         size_of = dict(zip(labels or (), self.sizes.shape(value), strict=False))
         count, worked = math.prod(size_of.values()), _worked(node, axis_map)

@@ -203,7 +203,7 @@ class Problem:
         return net
 
     def _attach(self, net: Net, node: Node, key: Value | tuple[Node, int], layout: Layout) -> None:
-        owner = node.graph.parent if isinstance(node, Input | Sink) else node
+        owner = node.graph.parent if isinstance(node, (Input, Sink)) else node
         if owner is not None and owner not in self.movers:
             self.add(owner, mover_for(owner, self.build))
         if key in self._ports:
@@ -242,7 +242,7 @@ def mover_for(node: Node, build: Builder) -> Mover | None:
     """None for a node whose layout is fixed."""
     if not isinstance(node, Op) or node.keep or node.controls or node.dependents:
         return None
-    if isinstance(node, Conditional | Loop):
+    if isinstance(node, (Conditional, Loop)):
         return None if not node.bodies else borders.Looping(node) if isinstance(node, Loop) else borders.Branching(node)
     if (axis_map := node.axis_map()) is not None:
         if isinstance(node, BatchNorm) and (scaling := scaling_for(node, build)) is not None:

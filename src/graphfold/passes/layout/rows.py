@@ -26,7 +26,7 @@ def transposes_around_rows(node: Transpose, rw: Rewriter) -> Replacement:
     while isinstance(x.producer, Reshaping) and len(x.uses) == 1:
         x = x.producer.x
     layer = _layer_before(x)
-    if not layer or not isinstance(before := layer[0][1].producer, Reshaping | Transpose):
+    if not layer or not isinstance(before := layer[0][1].producer, (Reshaping, Transpose)):
         return None
     last: Op = node
     while isinstance(reader := last.output.sole_reader, Reshaping) and reader.x is last.output:
@@ -61,7 +61,7 @@ def _layer_before(y: Value) -> list[tuple[Op, Value]]:
 
 
 def _rows_of(node: Node) -> Value | None:
-    if node.controls or node.dependents or not isinstance(node, MatMul | Elementwise):
+    if node.controls or node.dependents or not isinstance(node, (MatMul, Elementwise)):
         return None
     x = next((value for value in node.data if value.tensor is None), None)
     if x is None or (x.rank or 0) < 2 or x.dtype is not node.output.dtype:

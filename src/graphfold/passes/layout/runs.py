@@ -114,7 +114,7 @@ def ending_at(last: Op, rw: Rewriter, least: int = 2) -> list[Run]:
     members = list(itertools.islice(_members(last), _MAX_LENGTH))
     while members and isinstance(members[-1][0], Elementwise):
         members.pop()
-    if len(members) < least or all(isinstance(node, Reshaping | Elementwise) for node, _ in members):
+    if len(members) < least or all(isinstance(node, (Reshaping, Elementwise)) for node, _ in members):
         return []
     runs: list[Run] = []
     run, is_owned, has_transpose = Run(last.x, (), Shuffle(), (), 0, 0), True, False

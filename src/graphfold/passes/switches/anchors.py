@@ -110,7 +110,7 @@ class Anchors:
 
     def _is_anchor(self, node: Node) -> bool:
         """Whether the search stops here. It passes through nodes that only hand tokens on."""
-        if self.conditions.facts(node).own or isinstance(node, Enter | Exit | Input):
+        if self.conditions.facts(node).own or isinstance(node, (Enter, Exit, Input)):
             return True
         if isinstance(node, Merge):
             return node.is_in_loop_header
@@ -121,7 +121,7 @@ class Anchors:
     def _representative(self, node: Node, missing: Tokens) -> Node:
         """One anchor for all that have the same tokens, so that the others can go."""
         conditions = self.conditions
-        if isinstance(node, Merge | Enter):
+        if isinstance(node, (Merge, Enter)):
             for anchor in self.of_frame(conditions.frame(node)):
                 own, other = conditions.of(node), conditions.of(anchor)
                 if not (other & ~own or own & missing & ~other):
@@ -179,7 +179,7 @@ class Anchors:
         for node in pending:
             if isinstance(node, Merge) and node.is_in_loop_header:
                 merges.append(node)
-            elif not isinstance(node, Enter | Exit):
+            elif not isinstance(node, (Enter, Exit)):
                 more = [value.producer for value in node.inputs if value.producer not in seen]
                 seen.update(more)
                 pending += more

@@ -52,7 +52,7 @@ def _merges_after(values: Iterable[Value]) -> dict[Merge, set[Value]]:
                 merges.setdefault(node, set()).add(edge)
                 if not all(value in merges[node] or value.producer.feeds_back for value in node.inputs):
                     continue
-            if node not in dead and not isinstance(node, Sink | Input | ControlTrigger):
+            if node not in dead and not isinstance(node, (Sink, Input, ControlTrigger)):
                 dead.add(node)
                 pending += (node, *node.outputs)
     return {merge: inputs for merge, inputs in merges.items() if merge not in dead and not merge.keep}
@@ -114,7 +114,7 @@ def merge_of_equals(node: Merge, rw: Rewriter) -> Replacement:
 
 
 def _origin(value: Value) -> Value:
-    while isinstance(node := value.producer, Identity | Switch) and not node.keep and not is_effect(node):
+    while isinstance(node := value.producer, (Identity, Switch)) and not node.keep and not is_effect(node):
         value = node.x
     return value
 

@@ -81,7 +81,7 @@ def constant_argument(node: Input, rw: Rewriter) -> Replacement:
     """An argument that is always the same constant is read as that. It is still handed on as it is."""
     value = node.output
     if value.tensor is not None:
-        readers = [reader for reader in value.uses if not isinstance(reader, Identity | Sink)]
+        readers = [reader for reader in value.uses if not isinstance(reader, (Identity, Sink))]
         constant = rw.constant(value.tensor) if readers else value
         for reader in readers:
             flow_gates(rw).rewire(reader, value, constant)

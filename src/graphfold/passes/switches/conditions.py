@@ -154,7 +154,7 @@ class Conditions:
             return self._merge(node)
         tokens, frame = self.of_all(edges), self.frame(edges[0]) if edges else self.root
         stands_alone = is_effect(node)
-        if isinstance(node, Input | ControlTrigger):  # It may be live although what it waits for is not.
+        if isinstance(node, (Input, ControlTrigger)):  # It may be live although what it waits for is not.
             tokens, stands_alone = 0, bool(tokens)
         elif runs_functions(node):
             # TensorFlow may inline it. A result then waits for the call's controls, but not for every input.
@@ -208,7 +208,7 @@ class Conditions:
 
     def _with_own(self, node: Node, tokens: Tokens, frame: Frame) -> Facts:
         own = self._token(node, frame, is_branch=False)
-        if isinstance(node, Flow | Input):
+        if isinstance(node, (Flow, Input)):
             self.doubtful |= own
         return Facts(tokens | own, frame, own)
 
@@ -256,7 +256,7 @@ def deciding(predicate: Value) -> tuple[Value, bool]:
     is_negated = False
     while True:
         node = predicate.producer
-        is_copy = isinstance(node, Identity | Switch) or (isinstance(node, Enter) and node.is_constant)
+        is_copy = isinstance(node, (Identity, Switch)) or (isinstance(node, Enter) and node.is_constant)
         if isinstance(node, LoopCond) or not (is_copy or isinstance(node, Not)) or is_effect(node):
             return predicate, is_negated
         predicate, is_negated = node.inputs[0], is_negated != isinstance(node, Not)

@@ -20,7 +20,7 @@ def control_edges(node: Node, rw: Rewriter) -> Replacement:
         return None
     gates = flow_gates(rw)
     conditions, needed = gates.conditions, gates.conditions.of_all(node.controls)
-    if isinstance(node, Merge | Sink):
+    if isinstance(node, (Merge, Sink)):
         needed &= ~conditions.branches
     elif isinstance(node, Input):
         needed = needed if node.inputs else 0

@@ -109,7 +109,7 @@ class FlowGates(Gates):
         conditions, lost, self._lost = self.conditions, self._lost & self.conditions.branches, 0
         if not lost:
             return
-        for node in reversed([node for node in added if node.alive and not isinstance(node, Constant | Flow)]):
+        for node in reversed([node for node in added if node.alive and not isinstance(node, (Constant, Flow))]):
             readers = [reader for reader in successors(node) if reader.is_used or isinstance(reader, Sink)]
             if not readers or not lost & ~conditions.of(node) or not all(map(takes_controls, readers)):
                 continue
@@ -197,7 +197,7 @@ def flow_gates(rw: Rewriter) -> FlowGates:
 
 def takes_controls(node: Node) -> bool:
     """Whether a control edge to this node does all that a data edge would."""
-    return not (node.keep or isinstance(node, Merge | Sink | Input | ControlTrigger))
+    return not (node.keep or isinstance(node, (Merge, Sink, Input, ControlTrigger)))
 
 
 def _gives_tokens(node: Node) -> bool:

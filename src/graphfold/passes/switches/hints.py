@@ -30,7 +30,7 @@ def savings(graph: Graph) -> list[Saving]:
         predicate, is_negated = deciding(node.predicate)
         sides[predicate] = conditions.facts(node).sides[:: -1 if is_negated else 1]
         own[predicate] += not conditions.of(node) & sum(sides[predicate])
-    live_on = Counter(conditions.of(node) for node in graph.nodes if not isinstance(node, Constant | Input))
+    live_on = Counter(conditions.of(node) for node in graph.nodes if not isinstance(node, (Constant, Input)))
     merges = (node for node in graph.nodes if isinstance(node, Merge) and len(node.inputs) == 2)
     ended = Counter(conditions.of_all(node.inputs) & ~conditions.of(node) & conditions.branches for node in merges)
     found = []

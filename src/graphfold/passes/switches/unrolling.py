@@ -104,7 +104,7 @@ class _Trip(Copier):
             elif node.outputs and (variable := variables.get(node.output)) is not None:
                 source = previous.values[variable.next.output] if previous else self.values[variable.enter.output]
                 self._pass_on(node, source, finished)
-            elif node.feeds_back or isinstance(node, Exit | LoopCond) or _is_header_switch(node):
+            elif node.feeds_back or isinstance(node, (Exit, LoopCond)) or _is_header_switch(node):
                 x, *predicate = self.mapped(node.inputs)
                 self._pass_on(
                     node, x, [*(value.producer for value in predicate), *map(self.copies.__getitem__, node.controls)]

@@ -59,7 +59,7 @@ class _Side:
         self.opened = 0
 
     def draw(self, results: Iterable[Value]) -> dict[str, Any]:
-        ops = [node for node in self.roles if not isinstance(node, Constant | Input)]
+        ops = [node for node in self.roles if not isinstance(node, (Constant, Input))]
         nodes = dict.fromkeys([*reversed([value.producer for value in results]), *ops]) or self.roles
         for node in nodes:
             if self.opened < _MOST_NODES:
