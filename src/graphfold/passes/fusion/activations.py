@@ -95,8 +95,12 @@ def _fuse(rw: Rewriter, node: Op, match: Match | None, family: type[Op], **param
     return True
 
 
+def _feeds_arithmetic(node: Op) -> bool:
+    return any(isinstance(reader, ARITHMETIC) for reader in node.output.uses)
+
+
 def _gelu(node: Erf | Tanh) -> Match | None:
-    if not any(isinstance(r, ARITHMETIC) for r in node.output.uses):
+    if not _feeds_arithmetic(node):
         return None
     argument = _ERF_ARGUMENT if isinstance(node, Erf) else _TANH_ARGUMENT
     shared = (x for x in sources(node.x) if len(x.uses) > 1)
@@ -159,6 +163,8 @@ def fuse_hard_swish(node: HardSigmoid, rw: Rewriter) -> Replacement:
 def fuse_hard_sigmoid(node: Clip, rw: Rewriter) -> Replacement:
     """clip(a * x + b, 0, c) / c = hard_sigmoid(x), also where the division follows a product with x."""
     limits, step = node.limits, as_step(node.x.producer)
+    if step is None and not _feeds_arithmetic(node):
+        return None
     if limits is None or limits[0] != 0 or not 2**-8 <= limits[1] <= 2**8:
         return None
     x, slope, offset = node.x, 1.0, 0.0
