@@ -14,6 +14,7 @@ from graphfold.ir.dims import Dim, Shape, Space
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import ENTRY_TYPES, MAX_ENTRIES, Graph, Node, Value
 from graphfold.ops.families.control import Control
+from graphfold.ops.families.elementwise import fitted
 from graphfold.ops.op import Op, PartialShape
 
 MAX_RANK = 64
@@ -115,6 +116,8 @@ class Inference:
                 entries = inferred[value.index] if inferred is not None else [None] * count
                 if len(entries) != count:
                     raise ValueError("its elements do not fill its shape")
+                # The product of sizes, or in a GraphDef a single one, may be too large for its type.
+                entries = [fitted(entry, value.dtype) if type(entry) is int else entry for entry in entries]
                 merged = self._merge(value.entries, entries, signed=True)
                 learnt |= merged != value.entries
                 value.entries = merged

@@ -10,7 +10,6 @@ from graphfold.ir import dtypes, order
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import ABSENT, Constant, Node, Value
 from graphfold.ir.tensor import SMALL_BYTES, ArrayTensor, Tensor
-from graphfold.ops.families.elementwise import fitted
 from graphfold.ops.op import Op
 from graphfold.rewrite.budget import FREE_BYTES, freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
@@ -29,9 +28,7 @@ def fold_known_elements(node: Op, rw: Rewriter) -> Replacement:
     for value in node.outputs:
         if value.entries is not None and value.tensor is None and value.uses and node.pure:
             ints, shape, dtype = value.ints, value.static_shape, value.dtype
-            if ints is None or shape is None or dtype is None or not node.foldable:
-                continue
-            if all(fitted(entry, dtype) is not None for entry in ints):  # A size may be too large for int32.
+            if ints is not None and shape is not None and dtype is not None and node.foldable:
                 rw.replace(value, rw.constant(np.array(ints, dtype.numpy).reshape(shape)))
     return None
 
