@@ -103,3 +103,9 @@ def test_a_size_that_may_be_zero_is_not_stated_past_the_last_axis_of_the_input()
 )
 def test_a_size_that_may_be_zero_does_not_come_to_copy_another(body):
     check(graph("float[N,T] x", "float[?,?] y, int64[2] c", body, minus=[-1], one=[1]), sizes=SIZES[:3])
+
+
+def test_a_size_that_follows_from_the_data_is_annotated_without_a_name():
+    text = "g (float[N] x) => (int64[1,?] y) { c = Identity(x) i = NonZero(c) y = Neg(i) }"
+    (info,) = check(text).graph.value_info
+    assert [dim.WhichOneof("value") for dim in info.type.tensor_type.shape.dim] == ["dim_value", None]

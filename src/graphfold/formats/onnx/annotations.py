@@ -19,7 +19,7 @@ class Annotator:
     def __init__(self, model: Model) -> None:
         self._relaid = model.relaid
         self._labels = Counter(symbol.label for symbol in model.space.atoms)
-        self._names: dict[Expr, str] = {}
+        self._names: dict[Expr, str | None] = {}
         self._taken = Namespace(label for label in self._labels if label)
         self._types: dict[tuple[DType, Shape | None], pb.TypeProto] = {}
 
@@ -73,16 +73,17 @@ class Annotator:
                     proto.tensor_type.shape.dim.add(dim_param=self._name(size))
         return proto
 
-    def _name(self, size: Expr) -> str:
+    def _name(self, size: Expr) -> str | None:
         """Sizes have one name only if they are proved equal, whatever the inputs call them.
 
         ONNX Runtime shares a buffer between tensors whose dims have the same names, and fails if they differ.
+        A size that can't be spelt from those of the inputs has no name.
         """
         if size.label and self._labels[size.label] == 1:
             return size.label
         if size not in self._names:
             is_readable = len(spelt := repr(size)) <= _LONGEST_NAME and "?" not in spelt
-            self._names[size] = self._taken.claim(spelt if is_readable else "size")
+            self._names[size] = self._taken.claim(spelt) if is_readable else None
         return self._names[size]
 
 
