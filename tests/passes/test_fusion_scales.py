@@ -3,8 +3,9 @@ import pytest
 
 import graphfold
 from graphfold.ir import dtypes
+from graphfold.ir.coefficients import reshaped
 from graphfold.ir.tensor import ArrayTensor
-from graphfold.passes.fusion.affine import Affine, reshaped
+from graphfold.passes.fusion.affine import Affine
 from graphfold.passes.fusion.weights import transformed
 from support.onnx import assert_stays, check, counts, ops, parse, weights
 

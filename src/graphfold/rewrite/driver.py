@@ -28,15 +28,15 @@ _PROGRESS_EVERY = 2048
 
 def run(context: Context, rules: Sequence[Rule]) -> None:
     """Optimize the main graph, then each function that is still there."""
-    model = context.model
+    model, index = context.model, RuleIndex(rules)
     try:
         with np.errstate(all="ignore"):
             while True:
-                _Driver(model.graph, context, rules).run()
+                _Driver(model.graph, context, index).run()
                 before = len(context.journal.changes)
                 for key in list(model.functions):
                     if key in model.functions:
-                        _Driver(model.functions[key], context, rules).run()
+                        _Driver(model.functions[key], context, index).run()
                 if len(context.journal.changes) == before:  # Otherwise one may now be worth inlining.
                     break
     except LimitReached:
@@ -44,12 +44,11 @@ def run(context: Context, rules: Sequence[Rule]) -> None:
 
 
 class _Driver:
-    def __init__(self, graph: Graph, context: Context, rules: Sequence[Rule]) -> None:
+    def __init__(self, graph: Graph, context: Context, index: RuleIndex) -> None:
         self.rw = Rewriter(graph, context)
         self.context = context
         self.changes = context.journal.changes
-        self.rules = rules
-        self.index = RuleIndex(rules)
+        self.index = index
         self.enabled = 0
         """The rules that are tried on a node near a change."""
         self.ran_at: dict[str, int] = {}
@@ -62,14 +61,15 @@ class _Driver:
         self._infer()
         self.cap = len(self.changes) + 1000 + _CHANGES_PER_NODE * sum(len(g.nodes) for g in context.model.graphs)
         self.cap += _CHANGES_PER_NODE * len(rw.nodes())
-        early, late = self.index.those(lambda rule: rule.early), self.index.those(lambda rule: rule.late)
+        early, late = self.index.early, self.index.late
         for node in reversed(rw.nodes()):
             if node.alive and (rules := self.index.of_node(node, early)):
                 self._visit(node, rules)
         self.enabled = ~late
         self._round(~late)
         self.enabled = _ALL
-        due = _ALL if self._round(late) | self._settle_budget() else ~late
+        has_changed = self._round(late)
+        due = _ALL if self._settle_budget() or has_changed else ~late
         while self._round(due) or self._settle_budget():
             due = _ALL
             self.rounds += 1
@@ -101,8 +101,8 @@ class _Driver:
         rw = self.rw
         rw.worklist.clear()
         self._drain(rw.nodes(), rules)
-        for rule in self.rules:
-            if not rule.families and self.ran_at.get(rule.name) != len(self.changes):
+        for rule in self.index.of_graph:
+            if self.ran_at.get(rule.name) != len(self.changes):
                 self.ran_at[rule.name] = len(self.changes)
                 rw.rule, rw.site = rule.name, rw.graph.sink
                 rule.function(rw)

@@ -6,7 +6,7 @@ A set of rules is an integer with a bit for each.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from graphfold.ir.graph import Node
 from graphfold.ir.memo import Memo
@@ -19,6 +19,9 @@ _MOST_INPUTS = 6
 class RuleIndex:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
+        self.of_graph = [rule for rule in rules if not rule.families]
+        self.early = sum(rule.early << place for place, rule in enumerate(rules))
+        self.late = sum(rule.late << place for place, rule in enumerate(rules))
         self._starting, self._reading = Counter[type](), Counter[type]()
         for place, rule in enumerate(rules):
             for family in rule.families:
@@ -26,9 +29,6 @@ class RuleIndex:
             for family in rule.reading or [Node]:
                 self._reading[family] |= 1 << place
         self._of_family, self._of_producer, self._listed = Memo(self._start_from), Memo(self._read), Memo(self._list)
-
-    def those(self, condition: Callable[[Rule], bool]) -> int:
-        return sum(1 << place for place, rule in enumerate(self._rules) if condition(rule))
 
     def of_node(self, node: Node, among: int) -> Sequence[Rule]:
         among &= self._of_family[type(node)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphfold.ir import dims
+from graphfold.ir import coefficients, dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
@@ -14,7 +14,6 @@ from graphfold.ops.families.reducing import Softmax
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.op import Op
 from graphfold.passes.chains.reshapes import redo
-from graphfold.passes.fusion import affine
 from graphfold.passes.shapes.targets import reshape_by_constants
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -122,8 +121,8 @@ def _carried(constant: Value, old: Shape, new: Shape) -> Array | None:
     array = constant.array if constant.is_small_constant else None
     if array is None or not array.size or array.dtype.kind not in "biuf":
         return None
-    moved = affine.reshaped(array.astype(np.float64 if array.dtype.kind == "f" else np.int64), old, new)
-    if moved is None or (moved := affine.compact(moved)).size > array.size:
+    moved = coefficients.reshaped(array.astype(np.float64 if array.dtype.kind == "f" else np.int64), old, new)
+    if moved is None or (moved := coefficients.compact(moved)).size > array.size:
         return None
     return moved.astype(array.dtype)
 

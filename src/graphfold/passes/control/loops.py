@@ -13,14 +13,7 @@ from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.reshaping import Flatten, Transpose, Unsqueeze
 from graphfold.ops.op import axis_in, origin
 from graphfold.passes.chains.broadcasts import takes_any_elements
-from graphfold.passes.control.editing import (
-    content,
-    drop_outputs,
-    hoist,
-    is_available_outside,
-    is_movable,
-    rebuild,
-)
+from graphfold.passes.control.editing import content, drop_outputs, hoist, is_available_outside, is_movable, rebuild
 from graphfold.passes.control.inlining import can_inline, holds_kept, inline
 from graphfold.rewrite.rewriter import Rewriter, is_removable
 from graphfold.rewrite.rule import Replacement, rule

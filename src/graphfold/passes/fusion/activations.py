@@ -13,23 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.families.elementwise import (
-    Abs,
-    Add,
-    Clip,
-    Div,
-    Erf,
-    Mul,
-    Tanh,
-)
-from graphfold.ops.families.fused import (
-    Gelu,
-    HardSigmoid,
-    HardSwish,
-    Mish,
-    Softplus,
-    Softsign,
-)
+from graphfold.ops.families.elementwise import Abs, Add, Clip, Div, Erf, Mul, Tanh
+from graphfold.ops.families.fused import Gelu, HardSigmoid, HardSwish, Mish, Softplus, Softsign
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.affine import Affine, as_step

@@ -21,12 +21,7 @@ from graphfold.ops.families.elementwise import (
     Relu,
     Where,
 )
-from graphfold.ops.families.fused import (
-    Clamp,
-    LeakyRelu,
-    PRelu,
-    Relu6,
-)
+from graphfold.ops.families.fused import Clamp, LeakyRelu, PRelu, Relu6
 from graphfold.ops.families.linear import BatchNorm
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfold.ir.coefficients import MAX_SIZE, reshaped, with_rank
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
@@ -22,7 +23,7 @@ from graphfold.ops.families.selecting import Concat, Gather, Pad, Split
 from graphfold.ops.families.slicing import Slice
 from graphfold.ops.op import Op
 from graphfold.ops.spans import span_taken
-from graphfold.passes.fusion.affine import MAX_SIZE, Affine, reshaped, with_rank
+from graphfold.passes.fusion.affine import Affine
 
 FAMILIES = (
     *(Reshaping, Transpose, Split, Concat, Slice, Gather, Pad),

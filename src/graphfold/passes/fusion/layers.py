@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphfold.ir.coefficients import along, as_vector, narrowed, numbers, peak, with_rank
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ir.tensor import ArrayTensor, Tensor
@@ -19,17 +20,7 @@ from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.op import Op
-from graphfold.passes.fusion.affine import (
-    Affine,
-    Step,
-    along,
-    as_vector,
-    narrowed,
-    numbers,
-    peak,
-    statistics,
-    with_rank,
-)
+from graphfold.passes.fusion.affine import Affine, Step, statistics
 from graphfold.passes.fusion.weights import part_in, transformed
 
 

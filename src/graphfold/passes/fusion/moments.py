@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphfold.ir import dims
+from graphfold.ir.coefficients import compact
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import permute, without
 from graphfold.ops.families.elementwise import Maximum, Relu, Sub
@@ -18,7 +19,7 @@ from graphfold.ops.families.linear import GlobalAveragePool
 from graphfold.ops.families.reducing import Reduce, ReduceMean, ReduceSum
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.op import Op
-from graphfold.passes.fusion.affine import Affine, as_step, compact
+from graphfold.passes.fusion.affine import Affine, as_step
 from graphfold.passes.fusion.polynomials import Expander, Polynomial, is_close, matches, private_nodes, results, sources
 
 Axes = tuple[int, ...]

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from graphfold.ir import dims
+from graphfold.ir.coefficients import as_vector, with_rank
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
@@ -22,7 +23,7 @@ from graphfold.ops.families.reducing import ReduceMax, ReduceMean, ReduceSum, So
 from graphfold.ops.families.reshaping import Reshape, Transpose
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
-from graphfold.passes.fusion.affine import Affine, as_vector, with_rank
+from graphfold.passes.fusion.affine import Affine
 from graphfold.passes.fusion.commuting import data_uses
 from graphfold.passes.fusion.missed import can_fuse
 from graphfold.passes.fusion.moments import Axes, Match, as_reduction, match_normalization

@@ -10,10 +10,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from graphfold.ir.coefficients import numbers
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import Add, Div, Mul, Neg, Pow, Reciprocal, Square, Sub
 from graphfold.ops.families.fused import SquaredDifference
-from graphfold.passes.fusion.affine import numbers
 from graphfold.passes.fusion.commuting import data_uses
 
 Powers = tuple[int, ...]

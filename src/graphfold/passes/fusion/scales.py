@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphfold.ir.coefficients import MAX_SIZE, as_vector, narrowed
 from graphfold.ir.graph import Node
 from graphfold.ops.families.elementwise import Add, Div, Mul, Sub
 from graphfold.ops.families.linear import BatchNorm
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
 from graphfold.passes.fusion.activations import is_fused_at_run_time
-from graphfold.passes.fusion.affine import STEP_FAMILIES, Affine, Step, as_step, as_vector
+from graphfold.passes.fusion.affine import STEP_FAMILIES, Affine, Step, as_step
 from graphfold.passes.fusion.commuting import data_uses
 from graphfold.passes.fusion.layers import is_bias
 from graphfold.passes.fusion.rounding import decides_integer, may_round
@@ -85,7 +86,7 @@ def scale_and_shift_as_batch_norm(node: Op, rw: Rewriter) -> Replacement:
     if not may_round(rw, node):
         return None
     vectors = [as_vector(part, 1 - len(shape), shape[1]) for part in chain[1].change.parts]
-    stored = [affine.narrowed(vector, dtype) for vector in vectors if vector is not None]
+    stored = [narrowed(vector, dtype) for vector in vectors if vector is not None]
     if len(stored) < 2 or not rw.may_grow(node, dtype.bytes_for(4 * shape[1]) - _freed_bytes(chain[:2])):
         return None
     variance = 1 - rw.native(BatchNorm).epsilon.default  # type: ignore[attr-defined]
@@ -132,7 +133,7 @@ def _chain(node: Node) -> list[Step]:
         if step is None or isinstance(step.node, BatchNorm) or not can_merge(step, later):
             break
         both = step.change.then(later)
-        if not both.is_moderate or any(part.size > affine.MAX_SIZE for part in both.parts):
+        if not both.is_moderate or any(part.size > MAX_SIZE for part in both.parts):
             break
         chain.append(step._replace(change=both))
     return chain

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfold.ir.coefficients import as_vector
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ir.tensor import Tensor, concatenated
@@ -21,7 +22,7 @@ from graphfold.ops.families.reshaping import Reshaping, Transpose
 from graphfold.ops.families.selecting import Concat, Split
 from graphfold.ops.op import Op
 from graphfold.passes.fusion import affine
-from graphfold.passes.fusion.affine import Affine, as_step, as_vector
+from graphfold.passes.fusion.affine import Affine, as_step
 from graphfold.passes.fusion.rounding import may_round
 from graphfold.passes.fusion.splits import MAX_PARTS, plan_for, replace_by_parts
 from graphfold.rewrite.budget import freed_bytes

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfold.ir.coefficients import MAX_SIZE, along, with_rank
 from graphfold.ir.graph import Value
 from graphfold.ops.axes import keeps_elements
 from graphfold.ops.families.casts import Cast
@@ -14,8 +15,6 @@ from graphfold.ops.families.elementwise import Add, Div, Mul, Sub, Unary
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.families.selecting import Split
 from graphfold.ops.op import Op
-from graphfold.passes.fusion import affine
-from graphfold.passes.fusion.affine import with_rank
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -87,7 +86,7 @@ def _plan_binary(
         if len(scaled) < len(operands) or any(len(x.uses) > 1 for x in operands) or not _precedes(factor, parts[0]):
             return None
         operands = [node.other(factor) for node in scaled]
-    arrays = [with_rank(x.tensor.array(), rank) for x in operands if x.tensor and x.tensor.size <= affine.MAX_SIZE]
+    arrays = [with_rank(x.tensor.array(), rank) for x in operands if x.tensor and x.tensor.size <= MAX_SIZE]
     if len(arrays) < len(operands) or any(array.size != array.shape[axis] for array in arrays):
         return None
     rank = max(rank - axis, 1)
@@ -98,7 +97,7 @@ def _plan_binary(
         return None
 
     def build(whole: Value) -> Value:
-        other = rw.constant(affine.along(joined, -rank))
+        other = rw.constant(along(joined, -rank))
         other = other if factor is None else rw.make(Mul, factor, other)
         family = next(family for family in (Add, Sub, Mul, Div) if isinstance(first, family))
         return rw.make(family, *((whole, other) if slots[0] == 0 else (other, whole)))

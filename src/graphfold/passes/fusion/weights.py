@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
+from graphfold.ir.coefficients import narrowed, peak, with_rank
 from graphfold.ir.dtypes import Array
 from graphfold.ir.tensor import SMALL_BYTES, Region, Tensor, deferred
-from graphfold.passes.fusion.affine import Affine, narrowed, peak, with_rank
+from graphfold.passes.fusion.affine import Affine
 
 _HARMLESS_SCALE = 2.0**12
 """Up to this factor, only a weight beyond 1e34 or below 1e-34 could leave float32's range."""
