@@ -94,3 +94,10 @@ def test_a_constant_loop_folds_after_work_has_moved_out_of_it():
         y = Loop(trips, go, first) <body = body (int64 i, bool on, float[2] state) => (bool more, float[2] next) {
             more = Identity(on) a = Selu(first) b = Elu(a) s = Sin(state) next = Add(s, b) }> }"""
     assert ops(check(parse(text, trips=3, go=True, c=[1.0, -2.0]))) == ""
+
+
+def test_the_runtime_is_asked_again_once_a_shared_input_is_free():
+    text = """g () => (float[?,?,?,?] y, float[?,?,?,?] z) {
+        y = Pad <mode = "reflect"> (x, pads)  t = Transpose <perm = [0,3,1,2]> (x)  z = Conv(t, w) }"""
+    model = parse(text, x=weights(2, 4, 2, 4), pads=[1, 1, 1, 0, 1, 1, 0, 0], w=weights(4, 4, 1, 1))
+    assert ops(check(model)) == ""

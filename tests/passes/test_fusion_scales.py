@@ -318,3 +318,7 @@ def test_a_quantizer_that_takes_only_a_size_from_a_value_does_not_see_its_roundi
     text = """g (float[N] x, float[1] z) => (float[N] y, uint8[N] q) {
         a = Mul(x, k) y = Mul(a, k) n = NonZero(y) s = Shape<start=1>(n) e = Expand(z, s) q = QuantizeLinear(e, k) }"""
     assert counts(check(parse(text, k=3.0)))["Mul"] == 1
+
+
+def test_steps_on_an_image_without_channels():
+    check(parse("g (float[3,0,2,2] x) => (float[3,0,2,2] y) { a = Add(x, t)  y = Mul(a, s) }", t=1.0, s=0.5))

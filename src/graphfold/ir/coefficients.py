@@ -43,8 +43,8 @@ def narrowed(array: Array, dtype: DType) -> Array | None:
 
 def peak(array: Array) -> float:
     """The largest magnitude, or NaN if there is one. `argmax` takes a third of the time of `max` on a vector."""
-    if array.size == 1:
-        return abs(array.item())  # type: ignore[no-any-return]
+    if array.size <= 1:
+        return abs(array.item()) if array.size else 0
     magnitudes = np.abs(array)
     return magnitudes.item(magnitudes.argmax())  # type: ignore[no-any-return]
 

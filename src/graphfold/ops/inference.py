@@ -30,13 +30,15 @@ class Inference:
         self._answers: dict[Hashable, tuple[DType | None, Shape | None, Shape | None]] = {}
         """A model's layers repeat, and so do the questions."""
 
-    def infer_graph(self, graph: Graph, *, always_runs: bool = False) -> None:
-        """Infer every node. `always_runs` says that each runs whenever the model does."""
+    def infer_graph(self, graph: Graph, *, always_runs: bool = False) -> bool:
+        """Infer every node, and say if anything was learnt. With `always_runs`, each runs whenever the model does."""
         order.sort(graph)
+        learnt = False
         for node in graph.nodes:
             for body in node.bodies:
-                self.infer_graph(body)
-            self.update(node, always_runs=always_runs)
+                learnt |= self.infer_graph(body)
+            learnt |= self.update(node, always_runs=always_runs)
+        return learnt
 
     def update(self, node: Node, *, always_runs: bool = False) -> bool:
         """Infer the node's outputs, and say whether anything new was learnt about them."""

@@ -51,7 +51,6 @@ class _Driver:
         self.index = index
         self.enabled = 0
         """The rules that are tried on a node near a change."""
-        self.ran_at: dict[str, int] = {}
         self.visits = self.rounds = self.inferred_at = 0
         self.cap = 0
 
@@ -78,7 +77,8 @@ class _Driver:
         """Also after changes, since the graph as it now stands may prove more, as it would to a second run."""
         graph, model = self.rw.graph, self.context.model
         always_runs = self.context.dialect.runs_every_node and graph is model.graph
-        self.context.inference.infer_graph(graph, always_runs=always_runs)
+        if self.context.inference.infer_graph(graph, always_runs=always_runs) or model.space.is_outdated:
+            self.rw.ran_at.clear()
         if model.space.is_outdated:
             self.context.inference.infer_graph(graph, always_runs=always_runs)
             model.space.is_outdated = False
@@ -89,7 +89,7 @@ class _Driver:
         has_granted = False
         while granted := self.context.budget.settle():
             has_granted = True
-            self.ran_at.clear()
+            self.rw.ran_at.clear()
             for node in granted:
                 self.rw.revisit(node, infer=False)
             self._drain()
@@ -102,8 +102,8 @@ class _Driver:
         rw.worklist.clear()
         self._drain(rw.nodes(), rules)
         for rule in self.index.of_graph:
-            if self.ran_at.get(rule.name) != len(self.changes):
-                self.ran_at[rule.name] = len(self.changes)
+            if rw.ran_at.get(rule.name) != len(self.changes):
+                rw.ran_at[rule.name] = len(self.changes)
                 rw.rule, rw.site = rule.name, rw.graph.sink
                 rule.function(rw)
                 rw.commit()

@@ -49,6 +49,7 @@ def fold_constants(node: Op, rw: Rewriter) -> Replacement:
     results = None if growth is None else by_kernel(node)
     if results is None:
         rw.state(_LeftToRuntime).setdefault(node, False)
+        rw.ran_at.pop(fold_in_runtime.name, None)
         return None
     return _as_constants(node, results, rw)
 
