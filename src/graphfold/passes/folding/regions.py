@@ -31,6 +31,8 @@ def fold_constant_region(rw: Rewriter) -> None:
         return
     failed = rw.state(_Failed)
     for region in _regions(rw):
+        if not all(node.alive for node in region):  # It was in the body of a node that has been folded.
+            continue
         members = set(region)
         results = [value for node in region for value in node.outputs if not members.issuperset(value.uses)]
         if len(region) == 1 or region[-1] in failed or not _pays(region, results):
