@@ -255,3 +255,9 @@ def test_a_constant_keeps_its_type_and_bits_between_reshapes(factor):
     kind = {"float32": "float", "float16": "float16", "int64": "int64"}[factor.dtype.name]
     text = f"g ({kind}[N,6] x) => ({kind}[N,6] y) {{ a = Reshape(x, s) b = Max(a, k) y = Reshape(b, t) }}"
     assert ops(check(parse(text, s=[-1, 2, 3], t=[-1, 6], k=factor))) == "Max"
+
+
+def test_an_empty_tensor_is_not_traced_as_a_gather():
+    text = """g (float[0,4,3,3] x) => (float[?,?,?,?] y) {
+        t = Transpose <perm = [0,3,1,2]> (x)  r = Reshape(t, target)  y = Transpose <perm = [0,2,1,3]> (r) }"""
+    check(parse(text, target=[0, 2, 12, 3]))

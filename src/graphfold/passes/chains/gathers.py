@@ -82,7 +82,7 @@ def _serves_only(op: Op, inside: dict[Node, Op]) -> bool:
 def _as_gather(ops: list[Op], source: Value, rw: Rewriter) -> Value | None:
     result = ops[-1].output
     shapes = [value.shape for value in (source, *(value for op in ops for value in op.outputs))]
-    if source.shape is None or result.shape is None or None in shapes:
+    if source.shape is None or result.shape is None or None in shapes or 0 in source.shape:
         return None
     front, back = _untouched(ops, shapes)  # type: ignore[arg-type]
     middles = [shape[front : len(shape) - back] for shape in shapes if shape is not None]
