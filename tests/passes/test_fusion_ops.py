@@ -337,3 +337,10 @@ def test_a_mean_for_a_convolution_is_a_global_pool():
 
 def test_rules_can_be_skipped():
     assert "Erf" in counts(graphfold.optimize(activation(GELU), skip=["fuse-gelu"]))
+
+
+def test_a_fused_op_is_the_same_as_one_in_the_file():
+    text = """g (float[N] x) => (float[N] y) {
+        a = Add(x, three)  c = Clip(a, zero, six)  d = Div(c, six)
+        h = HardSigmoid <alpha = 0.16666667> (x)  y = Max(d, h) }"""
+    assert ops(check(parse(text, three=3.0, zero=0.0, six=6.0))) == "HardSigmoid"

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
+import numpy as np
+
 from graphfold.ir.graph import ABSENT, Node, Value
 
 if TYPE_CHECKING:
@@ -63,6 +65,16 @@ class Attr(Param[T]):
         if setting == self.default:
             del attrs[self.name]
         node.attrs = attrs
+
+
+class RealAttr(Attr[float]):
+    """A float32 in the file, and never an integer."""
+
+    def __init__(self, name: str, default: float) -> None:
+        super().__init__(name, float(np.float32(default)))
+
+    def write(self, build: Builder, node: Node, setting: Any) -> None:
+        super().write(build, node, float(np.float32(setting)))
 
 
 class _Operand(Param[T | None]):

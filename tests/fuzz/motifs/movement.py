@@ -280,3 +280,16 @@ def subscript(g):
         items.insert(g.dice.randint(0, len(items)), None)
     worlds = [np.empty(x.shape_in(world), bool)[tuple(items)].shape for world in range(len(ONE))]
     g.op("StridedSlice", x, shape=[Size(sizes) for sizes in zip(*worlds, strict=True)], items=tuple(items))
+
+
+@motif()
+def merged_axes(g):
+    """Arithmetic on a transposed tensor whose last axes are merged for the while, as in an expanded norm."""
+    x = g.pick(lambda x: x.rank >= 3, dtype=F32)
+    turned = g.transpose(x, g.dice.sample(range(x.rank), x.rank))
+    axis = g.dice.randrange(1, x.rank - 1)
+    y = g.reshape(turned, [*turned.shape[:axis], product(turned.shape[axis:])])
+    mean = g.reduce(g.one_of("ReduceMean", "ReduceSum", "ReduceMax"), y, [g.one_of(0, axis, axis)], g.chance(0.9))
+    y = g.binary("Mul", g.binary("Sub", y, mean), g.per_channel(y, axis) if g.chance(0.5) else 1.5)
+    need(y.rank == axis + 1)
+    g.reshape(g.op("Tanh", y), turned.shape)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
@@ -25,16 +23,6 @@ class Flag(Attr[bool]):
 
     def write(self, build: Builder, node: Node, setting: Any) -> None:
         super().write(build, node, bool(setting))
-
-
-class RealAttr(Attr[float]):
-    """A float32 in the file, and never an integer."""
-
-    def __init__(self, name: str, default: float) -> None:
-        super().__init__(name, float(np.float32(default)))
-
-    def write(self, build: Builder, node: Node, setting: Any) -> None:
-        super().write(build, node, float(np.float32(setting)))
 
 
 class TypeAttr(Attr[DType | None]):

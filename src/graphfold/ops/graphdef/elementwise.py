@@ -13,9 +13,10 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import casts, fused
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.families.elementwise import Elementwise, Kernel, Predicate, Unary, pointwise
-from graphfold.ops.graphdef.base import RealAttr, Respelled, TypeAttr, Varying
+from graphfold.ops.graphdef.base import Respelled, TypeAttr, Varying
 from graphfold.ops.graphdef.long_tail import Pure, SameShape
 from graphfold.ops.op import Op, PartialShape
+from graphfold.ops.params import RealAttr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder

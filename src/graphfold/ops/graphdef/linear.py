@@ -15,9 +15,10 @@ from graphfold.ops.axes import AxisMap, Order
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.graphdef.base import Formatted, RealAttr, Varying, clone_with, margins, stated_shape
+from graphfold.ops.graphdef.base import Formatted, Varying, clone_with, margins, stated_shape
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape, TensorType, vector_length
+from graphfold.ops.params import RealAttr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder

@@ -11,9 +11,9 @@ from graphfold.ops.axes import AxisMap, Order, ends_with, ends_with_any_order_of
 from graphfold.ops.families import fused as family
 from graphfold.ops.onnx import elementwise, reducing
 from graphfold.ops.onnx.long_tail import SameShape
-from graphfold.ops.onnx.types import TypeAttr, float_attr
+from graphfold.ops.onnx.types import TypeAttr
 from graphfold.ops.op import TensorType, axes_in
-from graphfold.ops.params import Attr, Ints
+from graphfold.ops.params import Attr, Ints, RealAttr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -33,12 +33,12 @@ class Clip(elementwise.Clip, family.Clamp):
 
 
 class LeakyRelu(family.LeakyRelu):
-    alpha = float_attr("alpha", 0.01)
+    alpha = RealAttr("alpha", 0.01)
 
 
 class HardSigmoid(family.HardSigmoid):
-    alpha = float_attr("alpha", 0.2)
-    beta = float_attr("beta", 0.5)
+    alpha = RealAttr("alpha", 0.2)
+    beta = RealAttr("beta", 0.5)
 
 
 class Gelu(family.Gelu):
@@ -63,7 +63,7 @@ class LogSoftmax(reducing.Normalizing, family.LogSoftmax):
 
 class _TrailingNormalization(family.TrailingNormalization):
     axis = Attr("axis", -1)
-    epsilon = float_attr("epsilon", 1e-5)
+    epsilon = RealAttr("epsilon", 1e-5)
 
     def axis_map(self) -> AxisMap | None:
         """The leading axes may come in any order, and so may the normalized ones if the scale and shift have them."""
@@ -100,11 +100,11 @@ class _PerImage(SameShape):
 
 
 class InstanceNorm(_PerImage, family.InstanceNorm):
-    epsilon = float_attr("epsilon", 1e-5)
+    epsilon = RealAttr("epsilon", 1e-5)
 
 
 class GroupNorm(_PerImage, family.GroupNorm):
-    epsilon = float_attr("epsilon", 1e-5)
+    epsilon = RealAttr("epsilon", 1e-5)
     groups = Attr("num_groups", 0)
 
     @property

@@ -14,9 +14,8 @@ from graphfold.ops.axes import AxisMap, Order, moved, same_axes
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.reducing import ReduceMean
-from graphfold.ops.onnx.types import float_attr
 from graphfold.ops.op import Op, PartialShape, TensorType
-from graphfold.ops.params import Attr, Ints
+from graphfold.ops.params import Attr, Ints, RealAttr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -199,7 +198,7 @@ class GlobalAveragePool(linear.GlobalAveragePool):
 
 
 class BatchNorm(linear.BatchNorm):
-    epsilon = float_attr("epsilon", 1e-5)
+    epsilon = RealAttr("epsilon", 1e-5)
 
     @property
     def is_inference(self) -> bool:

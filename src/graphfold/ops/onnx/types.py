@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
-from graphfold.ops.params import Attr, Param
+from graphfold.ops.params import Param
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -21,11 +19,6 @@ _NAMES = """
 """
 DTYPES = {code: dtypes.BY_NAME[name] for code, name in enumerate(_NAMES.split(), start=1)}
 CODES = {dtype: code for code, dtype in DTYPES.items()}
-
-
-def float_attr(name: str, default: float) -> Attr[float]:
-    """A file holds it in single precision, so its default is rounded too."""
-    return Attr(name, float(np.float32(default)))
 
 
 class TypeAttr(Param[DType | None]):
