@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 
 from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ops.families.generating import Measure
@@ -24,10 +23,8 @@ _EXISTING_TRIED = 2
 _MAX_REPEATS = 3
 
 
-class _History:
-    def __init__(self) -> None:
-        self.planned_for: list[Node] = []
-        self.applied = Counter[tuple[int, ...]]()
+class _Applied(Counter[tuple[int, ...]]):
+    """How often a plan has been applied, by the counts of nodes that led to it."""
 
 
 @graph_rule
@@ -35,17 +32,14 @@ def shape_arithmetic(rw: Rewriter) -> None:
     """Each computed shape comes from the fewest nodes that give its symbolic value, shared by all."""
     nodes = rw.nodes()
     arithmetic = {node: None for node in nodes if _is_arithmetic(node)}
-    readers = {reader: None for node in arithmetic for value in node.outputs for reader in value.uses}
-    measured = [reader for node in arithmetic if isinstance(node, Measure) for reader in islice(node.x.uses, 4)]
-    history, situation = rw.state(_History), [*arithmetic, *readers, *measured]
-    if not arithmetic or situation == history.planned_for:
+    if not arithmetic:
         return
-    history.planned_for = situation
+    readers = {reader: None for node in arithmetic for value in node.outputs for reader in value.uses}
     plan = _Plan(rw, nodes, arithmetic, [reader for reader in readers if reader not in arithmetic])
     # The gates that new nodes need can eat up a gain, which then shows as the same counts again and again.
-    counts = plan.count, len(arithmetic), len(nodes)
-    if plan.count < len(arithmetic) + len(plan.only_measured) and history.applied[counts] < _MAX_REPEATS:
-        history.applied[counts] += 1
+    applied, counts = rw.state(_Applied), (plan.count, len(arithmetic), len(nodes))
+    if plan.count < len(arithmetic) + len(plan.only_measured) and applied[counts] < _MAX_REPEATS:
+        applied[counts] += 1
         plan.apply()
 
 
