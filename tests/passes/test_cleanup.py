@@ -1,6 +1,9 @@
 import numpy as np
+import pytest
 
 import graphfold
+from graphfold.ir import comparing
+from graphfold.passes import cleanup
 from support.onnx import assert_stays, check, ops, parse, weights
 
 
@@ -71,3 +74,14 @@ def test_equal_weights_are_stored_once_and_nearly_equal_ones_twice():
 def test_zeros_of_either_sign_are_different_constants():
     text = "g (float[1] x) => (float[1] y, float[1] z) { y = Div(x, a) z = Div(x, b) }"
     assert_stays(parse(text, a=np.float32([0.0]), b=np.float32([-0.0])))
+
+
+@pytest.mark.parametrize("size", [100, 20_000])
+def test_constants_that_start_alike_are_told_apart_without_comparing_each_pair(size, monkeypatch):
+    compared = []
+    monkeypatch.setattr(cleanup, "same_elements", lambda a, b: compared.append(a) or comparing.same_elements(a, b))
+    masks = {f"m{i}": np.eye(1, size, size - 1, np.float32)[0] * (1 + i % 60) for i in range(120)}
+    model = parse(f"g (float[{size}] x) => (float[{size}] y) {{ y = Sum(x, {', '.join(masks)}) }}", **masks)
+    assert len(graphfold.optimize(model).graph.initializer) == 60
+    assert len(compared) < 12 * len(masks)
+    check(model)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from binascii import crc32
 from collections.abc import Hashable
+from functools import reduce
 from typing import Any
 
 from graphfold.ir import dtypes
@@ -27,6 +29,20 @@ def sample(tensor: Tensor) -> Hashable:
 
 
 @remembered
+def opening(tensor: Tensor) -> Hashable:
+    """More than the sample, which pruned weights often share."""
+    is_whole = tensor.size <= SAMPLE_SIZE or tensor.dtype is dtypes.STRING
+    return None if is_whole else tensor.head(SAMPLE_SIZE).tobytes()
+
+
+@remembered
+def checksum(tensor: Tensor) -> Hashable:
+    """The last resort, which reads every element."""
+    chunks = () if tensor.dtype is dtypes.STRING else tensor.chunks()
+    return reduce(lambda total, chunk: crc32(chunk, total), chunks, 0)
+
+
+@remembered
 def uniform_element(tensor: Tensor) -> Any:
     """The Python value that every element has, bit for bit, or None."""
     if not tensor.size or not (tensor.dtype.native or tensor.dtype is dtypes.BFLOAT16):
@@ -48,13 +64,7 @@ def same_elements(a: Tensor, b: Tensor) -> bool:
         return a is b or sample(a) == sample(b)
     if a.dtype is dtypes.STRING:
         return list(a.array().flat) == list(b.array().flat)
-    if _opening(a) != _opening(b):
+    if opening(a) != opening(b):
         return False
     boxes = max(a, b, key=lambda tensor: tensor.reads_columns).boxes()
     return all(a.region(box).tobytes() == b.region(box).tobytes() for box in boxes)
-
-
-@remembered
-def _opening(tensor: Tensor) -> bytes:
-    """Pruned weights often have the same sample."""
-    return tensor.head(SAMPLE_SIZE).tobytes()

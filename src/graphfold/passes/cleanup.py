@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 from graphfold.ir import dtypes
-from graphfold.ir.comparing import same_elements, sample
+from graphfold.ir.comparing import checksum, opening, same_elements, sample
 from graphfold.ir.graph import Constant, Graph, Input, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.families.elementwise import Dropout, Elementwise, Identity
@@ -16,6 +16,7 @@ from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 _FEW_READERS = 8
+_FEW_ALIKE = 4
 
 
 @rule(Identity)
@@ -48,10 +49,16 @@ def inference_dropout(node: Dropout, rw: Rewriter) -> Replacement:
     return node.x if node.is_inference else None
 
 
-class _Constants(dict[Hashable, dict[Graph | None, dict[Constant, None]]]):
-    """By type, shape and a sample of their bytes, and then by where they may be shared."""
+_Similar = dict[Graph | None, dict[Constant, None]]
+"""Constants by where they may be shared."""
+
+
+class _Constants(dict[Hashable, _Similar]):
+    """By their gates and by what has been read of their bytes."""
 
     def __init__(self) -> None:
+        self.crowded: set[Hashable] = set()
+        """Where too many look alike, so that more is read of the next."""
         self.firsts: dict[Constant, Hashable] = {}
         """Those of the outermost graph that have no earlier twin, with their gates."""
 
@@ -60,25 +67,37 @@ class _Constants(dict[Hashable, dict[Graph | None, dict[Constant, None]]]):
 def duplicate_constant(node: Constant, rw: Rewriter) -> Replacement:
     """Constants of one type and shape and with the same bits are one."""
     known, gates = rw.state(_Constants), rw.gates.key(node)
-    if known.firsts.get(node, node) == gates:
+    if known.firsts.get(node, node) == gates or node.output.is_output or node.tensor.is_vast:
         return None
-    tensor = node.tensor
-    if node.output.is_output or tensor.is_vast:
-        return None
-    similar = known.setdefault((sample(tensor), gates), {})
-    is_small, graph = node.output.is_small_constant, node.graph
+    key, graph = gates, node.graph
     # Large constants are shared between all graphs, and small ones only with those around them.
-    for home in _surrounding(graph) if is_small else [None]:
-        for other in similar.get(home, ()):
-            if other is node:  # It has been compared with the later ones.
-                break
-            if other.alive and other.graph is (home or other.graph) and same_elements(other.tensor, tensor):
-                if not other.graph.encloses(graph):
-                    rw.move(other, next(outer for outer in _surrounding(graph) if outer.encloses(other.graph)))
-                return other.output
-    similar.setdefault(graph if is_small else None, {})[node] = None
+    homes: Sequence[Graph | None] = _surrounding(graph) if node.output.is_small_constant else [None]
+    for describe in (sample, opening, checksum):
+        key = key, describe(node.tensor)
+        similar = known.setdefault(key, {})
+        if (twin := _earlier_twin(node, similar, homes)) is not None:
+            if not twin.graph.encloses(graph):
+                rw.move(twin, next(outer for outer in _surrounding(graph) if outer.encloses(twin.graph)))
+            return twin.output
+        if key not in known.crowded:
+            break
+    similar.setdefault(homes[0], {})[node] = None
+    if len(similar[homes[0]]) > _FEW_ALIKE:
+        known.crowded.add(key)
     if graph.parent is None:
         known.firsts[node] = gates
+    return None
+
+
+def _earlier_twin(node: Constant, similar: _Similar, homes: Sequence[Graph | None]) -> Constant | None:
+    for home in homes:
+        for other in list(similar.get(home, ())):
+            if other is node:  # It has been compared with the later ones.
+                break
+            if not other.alive or other.graph is not (home or other.graph):
+                del similar[home][other]
+            elif same_elements(other.tensor, node.tensor):
+                return other
     return None
 
 
