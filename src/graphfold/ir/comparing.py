@@ -60,8 +60,10 @@ def uniform_element(tensor: Tensor) -> Any:
 
 def same_elements(a: Tensor, b: Tensor) -> bool:
     """Whether two tensors of one type and shape have the same bits. It stops at the first piece that differs."""
-    if a is b or a.size <= SAMPLE_SIZE:
-        return a is b or sample(a) == sample(b)
+    if a is b:
+        return True
+    if a.size <= SAMPLE_SIZE:
+        return sample(a) == sample(b)
     if a.dtype is dtypes.STRING:
         return list(a.array().flat) == list(b.array().flat)
     if opening(a) != opening(b):

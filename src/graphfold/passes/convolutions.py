@@ -119,7 +119,7 @@ def _pointwise_reader(value: Value) -> Conv | None:
     weights, shape, axis = node.weights.tensor, value.shape, node.channel_axis
     if weights is None or shape is None or axis is None or weights.dtype.bits < 32 or not weights.size:
         return None
-    is_pointwise = node.sliding and all(a.kernel == a.stride == 1 and a.padding in (None, (0, 0)) for a in node.sliding)
+    is_pointwise = node.sliding and all(window.is_pointwise for window in node.sliding)
     return node if is_pointwise and weights.shape[node.input_axis] == shape[axis] else None
 
 

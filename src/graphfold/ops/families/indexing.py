@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from graphfold.ir.dtypes import Array
-from graphfold.ops.op import Op, PartialShape
-from graphfold.ops.params import Fixed, Param
+from graphfold.ir.dims import Dim
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Value
+from graphfold.ops.axes import AxisMap, Order, moved, span, without
+from graphfold.ops.op import Op, PartialShape, axis_in
+from graphfold.ops.params import Attr, Fixed, Param
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 class GatherND(Op):
@@ -28,3 +37,33 @@ class GatherND(Op):
             return None
         batch = np.indices(indices.shape[:-1], sparse=True)[: self.batch_dims]
         return np.asarray(x[(*batch, *np.moveaxis(indices, -1, 0))], x.dtype)
+
+
+class OneHot(Op):
+    """Its inputs are the indices, the depth, and then the values that it writes."""
+
+    axis = Attr("axis", -1)
+
+    @property
+    def depth(self) -> Dim | None:
+        raise NotImplementedError
+
+    def infer_dtype(self) -> DType | None:
+        return self.inputs[2].dtype
+
+    def infer_shape(self) -> PartialShape:
+        shape = self.x.shape
+        if shape is None:
+            return None
+        axis = axis_in(self.axis, len(shape) + 1)
+        return (*shape[:axis], self.depth, *shape[axis:])
+
+    def axis_map(self) -> AxisMap | None:
+        rank = self.output.rank
+        if rank is None or self.x.rank is None:
+            return None
+        axis = axis_in(self.axis, rank)
+        return AxisMap(rank, [without(rank, [axis])], [span(rank)], worked=(axis,))
+
+    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
+        return build.clone(self, inputs, axis=moved([self.axis], order)[0]).outputs

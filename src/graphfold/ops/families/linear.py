@@ -29,6 +29,10 @@ class Sliding(NamedTuple):
     def extent(self) -> Dim:
         return (self.kernel - 1) * self.dilation + 1
 
+    @property
+    def is_pointwise(self) -> bool:
+        return self.kernel == self.stride == 1 and self.padding in (None, (0, 0))
+
     def positions(self, size: Dim) -> Dim:
         if self.padding is None:
             return dims.ceil_div(size, self.stride)

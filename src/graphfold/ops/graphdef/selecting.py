@@ -11,7 +11,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.axes import AxisMap, Order, moved, span, without
+from graphfold.ops.axes import Order
 from graphfold.ops.families import indexing, selecting
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.selecting import as_size
@@ -164,33 +164,16 @@ class Pad(selecting.Pad):
         return build.clone(self, [inputs[0], build.pick(inputs[1], order), *inputs[2:]]).outputs
 
 
-class OneHot(Op):
+class OneHot(indexing.OneHot):
     data_slots = slice(0, 4)
-    axis = Attr("axis", -1)
 
-    def infer_dtype(self) -> DType | None:
-        return self.inputs[2].dtype
-
-    def infer_shape(self) -> PartialShape:
-        shape = self.x.shape
-        if shape is None:
-            return None
-        axis = axis_in(self.axis, len(shape) + 1)
-        return (*shape[:axis], stated_size(self.inputs[1]), *shape[axis:])
+    @property
+    def depth(self) -> Dim | None:
+        return stated_size(self.inputs[1])
 
     def evaluate(self, *data: Array) -> Array:
         indices, depth, on, off = data
         return np.where(np.moveaxis(indices[..., None] == np.arange(int(depth)), -1, self.axis), on, off)
-
-    def axis_map(self) -> AxisMap | None:
-        rank = self.output.rank
-        if rank is None or self.x.rank is None:
-            return None
-        axis = axis_in(self.axis, rank)
-        return AxisMap(rank, [without(rank, [axis])], [span(rank)], worked=(axis,))
-
-    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
-        return build.clone(self, inputs, axis=moved([self.axis], order)[0]).outputs
 
 
 TABLE: dict[str, type[Node]] = {

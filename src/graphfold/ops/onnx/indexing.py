@@ -117,21 +117,13 @@ def _small_array(value: Value) -> Array | None:
     return tensor.array() if tensor is not None and tensor.dtype.native and tensor.nbytes <= SMALL_BYTES else None
 
 
-class OneHot(Op):
+class OneHot(indexing.OneHot):
     data_slots = slice(0, 3)
-    axis = Attr("axis", -1)
 
-    def infer_dtype(self) -> DType | None:
-        return self.inputs[2].dtype
-
-    def infer_shape(self) -> PartialShape:
-        shape, depth = self.x.shape, self.inputs[1]
-        if shape is None:
-            return None
-        result: list[Dim | None] = list(shape)
-        size = stated_size(depth) if depth.scalar is None else int(depth.scalar)
-        result.insert(axis_in(self.axis, len(shape) + 1), size)
-        return result
+    @property
+    def depth(self) -> Dim | None:
+        depth = self.inputs[1]
+        return stated_size(depth) if depth.scalar is None else int(depth.scalar)
 
     def evaluate(self, *data: Array) -> Array | None:
         indices, depth, values = data
@@ -140,16 +132,6 @@ class OneHot(Op):
         count, wide = int(depth.item()), indices.astype(np.int64)
         is_hot = np.where(wide < 0, wide + count, wide)[..., None] == np.arange(count)
         return np.asarray(np.moveaxis(np.take(values, is_hot.astype(np.uint8)), -1, self.axis))
-
-    def axis_map(self) -> AxisMap | None:
-        rank = self.output.rank
-        if rank is None:
-            return None
-        axis = axis_in(self.axis, rank)
-        return AxisMap(rank, [without(rank, [axis])], [span(rank)], worked=(axis,))
-
-    def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
-        return build.clone(self, inputs, axis=moved([self.axis], order)[0]).outputs
 
 
 class NonZero(Op):

@@ -12,7 +12,7 @@ from graphfold.ir.graph import Value
 from graphfold.ops.axes import Order, permute
 from graphfold.ops.builder import Builder
 from graphfold.ops.families.elementwise import Add
-from graphfold.ops.families.linear import Conv, Sliding
+from graphfold.ops.families.linear import Conv
 from graphfold.ops.families.matmul import Einsum, Gemm, MatMul, product_axes, swaps_operands
 from graphfold.ops.families.quantizing import Dequantize
 from graphfold.passes.layout.charges import NODE, Charges
@@ -41,7 +41,7 @@ def for_convolution(node: Conv, build: Builder) -> Mover | None:
     shape, weights, sliding = node.x.shape, node.weights.static_shape, node.sliding
     if shape is None or weights is None or sliding is None or not is_own_constant(node.weights):
         return None
-    if any(axis._replace(dilation=1, padding=axis.padding or (0, 0)) != Sliding(1) for axis in sliding):
+    if not all(axis.is_pointwise for axis in sliding):
         return None
     return Dense(node, build, slot=0) if shape[1] == weights[1] and build.supports(MatMul, node.x.dtype) else None
 
