@@ -21,6 +21,7 @@ def test_the_models_run_and_can_be_simplified(suffix, name, sizes, monkeypatch):
 
 
 def test_the_command_prints_its_tables():
+    pytest.importorskip("onnxruntime")
     arguments = ["--models", "tiny", "--formats", "onnx", "--no-peers", "--repeat", "1", "--limit", "100"]
     status, out, err = finish(start([sys.executable, "-m", "benchmarks", *arguments], cwd=ROOT))
     assert status == 0, err

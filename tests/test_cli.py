@@ -230,6 +230,7 @@ def test_a_wrong_result_is_traced_to_its_rule_and_not_written(tmp_path, target):
 
 
 def test_verifying_leaves_no_temporary_files(tmp_path, target):
+    pytest.importorskip("onnxruntime")
     (scratch := tmp_path / "scratch").mkdir()
     assert finish(start([*COMMAND, "optimize", EXAMPLE, target, "--verify"], env={"TMPDIR": str(scratch)})).status == 0
     assert not list(scratch.glob("graphfold*"))

@@ -1,13 +1,11 @@
 """The functions that users call. Their keywords are those of `options.Options`."""
 
-from __future__ import annotations
-
 import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from graphfold import formats, interface, pipeline
 from graphfold.errors import OptionError, VerificationError
@@ -23,8 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Report", "compare", "inspect", "optimize", "optimize_file", "require_same", "transform", "verify"]
 
-M = TypeVar("M")
-File = str | os.PathLike[str]
+type File = str | os.PathLike[str]
 
 
 @contextmanager
@@ -40,7 +37,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def optimize(model: M, **options: Any) -> M:
+def optimize[M](model: M, **options: Any) -> M:
     """A simpler copy of an ONNX ModelProto or a TensorFlow GraphDef, which is left as it is."""
     settings = Options(**options)
     if settings.external_data or isinstance(model, (str, os.PathLike)):

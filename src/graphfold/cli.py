@@ -1,7 +1,5 @@
 """The `graphfold` command. Exit status: 0 done, 1 the models differ, 2 anything else."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import io

@@ -1,10 +1,8 @@
 """What is needed to add a rule or to describe a custom op. Pass either in the option `extensions`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from graphfold.errors import OptionError
 from graphfold.ir import dtypes
@@ -42,10 +40,8 @@ __all__ = [
     "same_axes",
 ]
 
-K = TypeVar("K", bound=type[Op])
 
-
-def custom_op(op_type: str, domain: str = "") -> Callable[[K], K]:
+def custom_op[K: type[Op]](op_type: str, domain: str = "") -> Callable[[K], K]:
     """Say which op of a model the decorated class describes. A GraphDef's ops have no domain."""
 
     def describe(kind: K) -> K:

@@ -1,7 +1,5 @@
 """Changes that the user asks for in a model's interface, made before it is optimized."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any

@@ -1,7 +1,5 @@
 """One optimization of a model that has been read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from graphfold import interface, passes, runtimes

@@ -108,7 +108,7 @@ def test_an_interruption_at_any_step_leaves_a_whole_model(tmp_path, monkeypatch,
     watch(monkeypatch, interrupt)
     try:
         graphfold.optimize_file(path, path)
-    except (KeyboardInterrupt, GraphfoldError):
+    except KeyboardInterrupt, GraphfoldError:
         assert steps[moment] != "unlink"
     else:
         assert steps[moment] == "hardlink_to"  # A copy does as well.

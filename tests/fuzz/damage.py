@@ -97,7 +97,7 @@ def _stranger(content, others, dice):
 def _try(setter, *arguments):
     try:
         setter(*arguments)
-    except (ValueError, TypeError):  # Out of the field's range.
+    except ValueError, TypeError:  # Out of the field's range.
         return
 
 

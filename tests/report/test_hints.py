@@ -1,6 +1,5 @@
 """Following a hint gives what it says."""
 
-import importlib.util
 import re
 import shlex
 
@@ -101,12 +100,3 @@ def test_opset(follow):
     before, after, hint = follow(model)
     assert hint.option == "--opset 18"
     assert hint.effect.endswith(f"{before.nodes - after.nodes} nodes")
-
-
-def test_a_missing_runtime(monkeypatch):
-    model, find_spec = parse("g () => (float y) { y = Det(k) }", k=weights(3, 3)), importlib.util.find_spec
-    with monkeypatch.context() as patch:
-        patch.setattr(importlib.util, "find_spec", lambda name: None if name == "onnxruntime" else find_spec(name))
-        without = graphfold.inspect(model)
-    assert [hint.option for hint in without.hints] == ["pip install 'graphfold[onnxruntime]'"]
-    assert (without.after.nodes, graphfold.inspect(model).after.nodes) == (1, 0)

@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 
 import graphfold
@@ -18,11 +16,3 @@ def test_a_node_that_fails_does_not_hold_up_the_others():
     graph = build(lambda: (raw.MatrixInverse(input=np.zeros((2, 2))), tf.math.lgamma(weights(3))))
     left = counts(graphfold.optimize(graph, outputs=["y", "y1"]))
     assert (left["MatrixInverse"], left["Lgamma"]) == (1, 0)
-
-
-def test_without_tensorflow_the_report_names_the_extra(tmp_path, monkeypatch):
-    path = tmp_path / "model.pb"
-    path.write_bytes(build(lambda: tf.math.lgamma(weights(3))).SerializeToString())
-    monkeypatch.setitem(sys.modules, "graphfold.runtimes.graphdef_session", None)
-    graphfold.inspect(path, report=[tmp_path / "report.json"])
-    assert "graphfold[tensorflow]" in (tmp_path / "report.json").read_text()

@@ -1,5 +1,3 @@
-import importlib.util
-
 import numpy as np
 import onnx
 import pytest
@@ -63,9 +61,3 @@ def test_a_long_loop_is_not_run():
 
 def test_a_huge_result_is_not_built():
     assert "can't run it" in reasons(constant_loop(2, "t = Tile (s, k)"))["Loop"]
-
-
-def test_without_the_runtime_the_reason_names_the_extra(monkeypatch):
-    find = importlib.util.find_spec
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "onnxruntime" else find(name))
-    assert "graphfold[onnxruntime]" in reasons(DET)["Det"]

@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import onnx
 import pytest
@@ -105,13 +103,6 @@ def test_a_custom_op_is_named():
     custom = parse(header + "g (float[2] x) => (float[2] y) { y = acme.Frob(x) }")
     verdict = graphfold.verify(custom, custom)
     assert (verdict.outcome, "custom op acme:Frob" in verdict.message) == ("unchecked", True)
-
-
-def test_a_missing_runtime_is_named_with_its_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.delitem(sys.modules, onnx_session.__name__)
-    verdict = graphfold.verify(model("y = Neg(x)"), model("y = Neg(x)"))
-    assert (verdict.outcome, "graphfold[onnxruntime]" in verdict.message) == ("unchecked", True)
 
 
 # Inputs

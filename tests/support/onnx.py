@@ -5,12 +5,9 @@ from collections import Counter
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
 
 import graphfold
 from support.compare import assert_same, random_array
-
-onnxruntime.set_default_logger_severity(4)
 
 
 def parse(text, opset=18, ir_version=10, **constants):
@@ -30,6 +27,9 @@ def weights(*shape, seed=0):
 
 
 def session(model):
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4

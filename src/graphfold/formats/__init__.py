@@ -4,8 +4,6 @@ A format is a package with `load(path, request)` and `from_message(message, requ
 imported only for a model of its own.
 """
 
-from __future__ import annotations
-
 from importlib import import_module
 from pathlib import Path
 from typing import Any

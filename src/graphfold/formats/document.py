@@ -1,16 +1,13 @@
 """What all formats share: a model that was read, and that can be written again under unique names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from graphfold.ir.graph import Model, Node
 from graphfold.ops.dialect import Dialect
 
-M = TypeVar("M")
-Progress = Callable[[int, int], None]
+type Progress = Callable[[int, int], None]
 """Called now and then with the bytes written so far and the bytes in all."""
 
 
@@ -39,7 +36,7 @@ class Document:
         """The model as one serialized message."""
         raise NotImplementedError
 
-    def to_message(self, kind: type[M]) -> M:
+    def to_message[M](self, kind: type[M]) -> M:
         """The model as a new message of the caller's own class."""
         return kind.FromString(self.to_bytes())  # type: ignore[attr-defined,no-any-return]
 

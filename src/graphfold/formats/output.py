@@ -4,8 +4,6 @@ Everything is first written under a hidden name and then renamed. So a target th
 replaced, and the file that it led to stays as it is, which a model cache relies on.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 import sys
@@ -105,7 +103,7 @@ class _Staging:
             yield self
             try:
                 self._rename()
-            except (KeyboardInterrupt, SystemExit):
+            except KeyboardInterrupt, SystemExit:
                 self._rename()  # Going on is instant, and going back is not possible.
                 raise
         except OSError as error:

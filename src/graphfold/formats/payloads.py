@@ -5,12 +5,10 @@ parses only a skeleton. Writing swaps back: the skeleton's bytes are interleaved
 are copied or computed a piece at a time. A stub can travel in a message that nobody looks into.
 """
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import DecodeError, Message
 
@@ -19,8 +17,7 @@ from graphfold.formats.stores import Buffer, Source
 from graphfold.ir import dtypes
 from graphfold.ir.tensor import StoredTensor, Tensor
 
-M = TypeVar("M", bound=Message)
-Piece = bytes | Tensor
+type Piece = bytes | Tensor
 
 STUB_BYTES = 1024
 """Also the least size of a payload: the scan then skips every shorter field without looking into it."""
@@ -54,7 +51,7 @@ class Payloads:
             return None
         return self._tensors[int(struct.unpack_from("<f", data, len(self._mark))[0])]
 
-    def parse(self, kind: type[M], source: Source) -> M:
+    def parse[M: Message](self, kind: type[M], source: Source) -> M:
         """The message in `source`, with stubs for its payloads."""
 
         def to_stub(start: int, stop: int) -> bytes:

@@ -1,7 +1,5 @@
 """Tells what kind of file something is, from its first bytes and, where those leave it open, its name."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

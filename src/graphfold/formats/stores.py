@@ -1,7 +1,5 @@
 """Where the bytes of a model stay while it is optimized."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import threading
@@ -12,7 +10,7 @@ from pathlib import Path
 
 from graphfold.errors import ModelError
 
-Buffer = bytes | mmap.mmap
+type Buffer = bytes | mmap.mmap
 
 
 class MemoryStore:
@@ -58,4 +56,4 @@ class FileStore:
             yield buffer
 
 
-Source = MemoryStore | FileStore
+type Source = MemoryStore | FileStore

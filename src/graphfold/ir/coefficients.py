@@ -1,7 +1,5 @@
 """Small arrays that broadcast against a value from its last axis, such as scales and shifts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Compares the elements of constants, reading no more of them than it takes."""
 
-from __future__ import annotations
-
 from binascii import crc32
 from collections.abc import Hashable
 from functools import reduce

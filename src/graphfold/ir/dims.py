@@ -4,17 +4,14 @@ Expressions are canonical and interned, so `a == b` proves that two are equal at
 `a != b` proves nothing. A constant is always a plain `int`.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
-from typing import TypeAlias
 
-Dim: TypeAlias = "int | Expr"
-Shape: TypeAlias = "tuple[Dim, ...]"
-Monomial = tuple[int, ...]
+type Dim = int | Expr
+type Shape = tuple[Dim, ...]
+type Monomial = tuple[int, ...]
 """The numbers of the atoms that are multiplied, in ascending order."""
-Terms = dict[Monomial, int]
+type Terms = dict[Monomial, int]
 
 MAX_DIM = 2**31 - 1
 _MAX_TERMS = 64

@@ -1,15 +1,13 @@
 """Element types, named as NumPy and ml_dtypes name them."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Kind = Literal["bool", "int", "uint", "float", "complex", "string", "handle"]
+type Array = NDArray[Any]
+type Kind = Literal["bool", "int", "uint", "float", "complex", "string", "handle"]
 
 
 class DType:

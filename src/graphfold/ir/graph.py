@@ -4,8 +4,6 @@ Everything is a node: inputs, constants, and the sink that reads a graph's outpu
 has a producer, and being an output is one more use. A nested graph reads outer values directly.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 

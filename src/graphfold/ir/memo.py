@@ -1,16 +1,10 @@
 """Remembered answers, for questions that are asked of every node in every round."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
-class Memo(dict[K, V]):
+class Memo[K, V](dict[K, V]):
     """A function as a dictionary, so that a repeated question runs no Python."""
 
     def __init__(self, function: Callable[[K], V]) -> None:
@@ -21,7 +15,7 @@ class Memo(dict[K, V]):
         return answer
 
 
-def remembered(function: Callable[[K], V]) -> Callable[[K], V]:
+def remembered[K, V](function: Callable[[K], V]) -> Callable[[K], V]:
     """Keep the answer on the argument, which never changes, for as long as that lives."""
     name = f"{function.__module__}.{function.__name__}"
 

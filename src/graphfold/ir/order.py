@@ -1,7 +1,5 @@
 """Puts nodes after the nodes that they depend on, without recursing on the graph's depth."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from graphfold.errors import ModelError

@@ -4,8 +4,6 @@ A large tensor is never needed whole: `region` gives a box of it and `chunks` gi
 piece at a time, so memory does not grow with the weights.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +14,7 @@ import numpy as np
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import Array, DType
 
-Region = tuple[slice, ...]
+type Region = tuple[slice, ...]
 """A box: one slice per axis, each with a start and a stop and no step."""
 
 PIECE_BYTES = 1 << 20

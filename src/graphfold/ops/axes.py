@@ -1,16 +1,12 @@
 """Axis maps: how an op's axes correspond, which is all that the layout solver knows of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-T = TypeVar("T")
-
-Labels = tuple[int, ...]
+type Labels = tuple[int, ...]
 """A name for each axis of one tensor. Axes with the same name correspond, as in an einsum."""
-Order = tuple[int, ...]
+type Order = tuple[int, ...]
 """A permutation of an op's labels. Each tensor then has its axes in the order of their labels."""
 
 
@@ -58,7 +54,7 @@ def moved(axes: Iterable[int], order: Order) -> list[int]:
     return [order.index(axis % len(order)) for axis in axes]
 
 
-def permute(items: Sequence[T], perm: Sequence[int]) -> tuple[T, ...]:
+def permute[T](items: Sequence[T], perm: Sequence[int]) -> tuple[T, ...]:
     return tuple([items[axis] for axis in perm])
 
 

@@ -1,9 +1,7 @@
 """Makes nodes by family, in the terms of the model's own format and version."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,9 +13,6 @@ from graphfold.ops.dialect import Dialect
 from graphfold.ops.families.reshaping import Reshape, Squeeze, Transpose, Unsqueeze
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.op import Op
-
-N = TypeVar("N", bound=Node)
-O = TypeVar("O", bound=Op)  # noqa: E741
 
 
 class Builder:
@@ -49,16 +44,16 @@ class Builder:
         """The output of a new node of this family."""
         return self.make_node(family, data, 1, **params).output
 
-    def make_node(self, family: type[O], data: Sequence[Value], outputs: int, /, **params: Any) -> O:
+    def make_node[F: Op](self, family: type[F], data: Sequence[Value], outputs: int, /, **params: Any) -> F:
         op_type = self.dialect.native(family)
         assert op_type is not None, f"{self.dialect.name} has no {family.__name__}"
-        kind = cast(type[O], self.dialect.table[op_type])
+        kind = cast(type[F], self.dialect.table[op_type])
         slots = kind.data_slots
         node = kind(op_type, [*[ABSENT] * slots.start, *data, *[ABSENT] * -min(slots.stop or 0, 0)], outputs, {})
         node.version = self.dialect.version
         return self._finish(node, params)
 
-    def clone(self, node: N, inputs: Sequence[Value] | None = None, outputs: int = 0, /, **params: Any) -> N:
+    def clone[N: Node](self, node: N, inputs: Sequence[Value] | None = None, outputs: int = 0, /, **params: Any) -> N:
         """A copy of the node with other inputs, parameters or output count. It takes over the bodies."""
         copy = type(node)(
             node.op_type, list(node.inputs if inputs is None else inputs), outputs or len(node.outputs), node.attrs
@@ -72,13 +67,13 @@ class Builder:
             node.bodies = ()
         return self._finish(copy, params)
 
-    def with_data(self, node: O, *data: Value, **params: Any) -> Value:
+    def with_data[F: Op](self, node: F, *data: Value, **params: Any) -> Value:
         """The first output of a copy of the node that reads other data."""
         inputs = list(node.inputs)
         inputs[node.data_slots] = data
         return self.clone(node, inputs, **params).output
 
-    def _finish(self, node: N, params: dict[str, Any]) -> N:
+    def _finish[N: Node](self, node: N, params: dict[str, Any]) -> N:
         node.edited = True
         for name, setting in params.items():
             getattr(type(node), name).write(self, node, setting)
@@ -109,6 +104,6 @@ class Builder:
             return self.constant(x.tensor.array()[list(positions)])
         return self.make(Gather, x, self.ints(positions), axis=0)
 
-    def native(self, family: type[O]) -> type[O]:
+    def native[F: Op](self, family: type[F]) -> type[F]:
         """The dialect's class for a family, for the class methods that differ by format."""
-        return cast(type[O], self.dialect.table[self.dialect.native(family) or ""])
+        return cast(type[F], self.dialect.table[self.dialect.native(family) or ""])

@@ -1,7 +1,5 @@
 """Copies of a graph's nodes, as one op runs them on its own arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -1,16 +1,12 @@
 """What a format's ops are called, and how new ones are made."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node
 
-N = TypeVar("N", bound=Node)
-
-Evaluator = Callable[[Sequence[Node]], Sequence[Sequence[Array | None] | str]]
+type Evaluator = Callable[[Sequence[Node]], Sequence[Sequence[Array | None] | str]]
 """Runs nodes with constant inputs in a format's own runtime: each one's outputs, or why not."""
 
 

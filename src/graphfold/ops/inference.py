@@ -4,8 +4,6 @@ Rewrites keep every value the same, so a fact stays true once it is proved: infe
 what a value has. A size that can't be derived gets a symbol of its own.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 

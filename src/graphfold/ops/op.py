@@ -1,7 +1,5 @@
 """The questions that every known op can answer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
@@ -16,9 +14,9 @@ if TYPE_CHECKING:
     from graphfold.ops.axes import AxisMap, Order
     from graphfold.ops.builder import Builder
 
-PartialShape = Sequence["Dim | None"] | None
+type PartialShape = Sequence[Dim | None] | None
 """None, whole or for one dim, is unknown."""
-TensorType = tuple[DType | None, PartialShape]
+type TensorType = tuple[DType | None, PartialShape]
 
 
 class Op(Node):

@@ -4,9 +4,7 @@ A family names a parameter (`axis`), and each dialect says where it is: in an at
 constant input, or in one or the other by version. The same declaration reads and writes it.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
@@ -15,16 +13,14 @@ from graphfold.ir.graph import ABSENT, Node, Value
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
 
-T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
-Ints = tuple[int, ...]
+type Ints = tuple[int, ...]
 
 
-class Param(Generic[T_co]):
+class Param[T]:
     @overload
     def __get__(self, node: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, node: Node, owner: type) -> T_co: ...
+    def __get__(self, node: Node, owner: type) -> T: ...
     def __get__(self, node: Node | None, owner: type) -> Any:
         return self if node is None else self.read(node)
 
@@ -36,7 +32,7 @@ class Param(Generic[T_co]):
         raise NotImplementedError
 
 
-class Fixed(Param[T]):
+class Fixed[T](Param[T]):
     """A parameter that this op has only one setting of."""
 
     def __init__(self, setting: T) -> None:
@@ -49,7 +45,7 @@ class Fixed(Param[T]):
         assert setting == self.setting
 
 
-class Attr(Param[T]):
+class Attr[T](Param[T]):
     """An attribute, which is left out at its default."""
 
     def __init__(self, name: str, default: T) -> None:
@@ -77,7 +73,7 @@ class RealAttr(Attr[float]):
         super().write(build, node, float(np.float32(setting)))
 
 
-class _Operand(Param[T | None]):
+class _Operand[T](Param[T | None]):
     """Integers in an input: None if they are known only at run time.
 
     Before version `since` they are in the attribute `attr` instead.

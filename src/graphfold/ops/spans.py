@@ -1,7 +1,5 @@
 """Values that are one stretch of an axis of another, whichever op took them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from graphfold.ir.dims import Dim

@@ -3,8 +3,6 @@
 Facts never leave a value, so what follows from an assumption is either put on copies or taken back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from graphfold.ir import order

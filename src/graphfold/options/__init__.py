@@ -1,9 +1,7 @@
 """The options, each defined once: `input_shape=` in the API is `--input-shape` for the command."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from graphfold.errors import OptionError, unknown_name
 from graphfold.options import forms
@@ -11,10 +9,8 @@ from graphfold.options import forms
 if TYPE_CHECKING:
     from graphfold.formats.document import Request
 
-T = TypeVar("T")
 
-
-class Option(Generic[T]):
+class Option[T]:
     """`read` takes what a caller passes or a user types. An option without a `metavar` is a switch."""
 
     def __init__(self, read: Callable[[Any], T], default: Any, metavar: str, purpose: str) -> None:

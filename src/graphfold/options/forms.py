@@ -3,18 +3,15 @@
 Tensor names may hold colons and slashes. A reader raises ValueError with what it expected.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-T = TypeVar("T")
-WishedShape = tuple[int | str | None, ...]
+type WishedShape = tuple[int | str | None, ...]
 """For each axis a size, a name, or None to leave it as it is."""
 UNNAMED = ""
 """In place of a tensor's name, where the user has left it to the model."""
@@ -108,7 +105,7 @@ def _literal(text: str) -> Any:
     for candidate in (text, as_json, f"[{as_json}]"):
         try:
             return json.loads(candidate)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             continue
     return text
 
@@ -175,7 +172,7 @@ def _items(setting: Any) -> list[Any]:
     return [setting] if is_one else list(setting)
 
 
-def _by_name(setting: Any, split: Callable[[str], tuple[str, Any]], read: Callable[[Any], T]) -> dict[str, T]:
+def _by_name[T](setting: Any, split: Callable[[str], tuple[str, Any]], read: Callable[[Any], T]) -> dict[str, T]:
     """From a mapping, or from texts that `split` takes apart."""
     found: dict[str, T] = {}
     for item in setting.items() if isinstance(setting, Mapping) else _items(setting):

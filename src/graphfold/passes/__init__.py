@@ -1,7 +1,5 @@
 """The rules, in the order in which they are tried on a node. Each module or package is one pass."""
 
-from __future__ import annotations
-
 from importlib import import_module
 
 from graphfold.rewrite.gates import Gates

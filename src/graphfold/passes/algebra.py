@@ -1,7 +1,5 @@
 """Identities that hold for every value, NaN, infinity and -0 included."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from graphfold.ir import dtypes

@@ -1,7 +1,5 @@
 """Casts and Bitcasts that change nothing, alone or in pairs."""
 
-from __future__ import annotations
-
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ops.families.casts import Bitcast, Cast

@@ -1,7 +1,5 @@
 """Copies, and things that exist twice."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Convolutions that compute more than their result needs."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Ops that are proved to return their input."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

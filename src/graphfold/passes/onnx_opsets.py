@@ -4,8 +4,6 @@ Most new versions of an op only add types or optional settings. `CONVERSIONS` ha
 as an edit in place, so a node keeps its name, its subgraphs and whatever the IR has no place for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """ONNX sequences that are plain lists or splits, and optionals whose content is known."""
 
-from __future__ import annotations
-
 import math
 
 from graphfold.ir import dims

@@ -1,7 +1,5 @@
 """Sizes for costing. A dynamic dim gets a nominal size here, on which no proof ever rests."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The report of one optimization. Each part is worked out from the journal when it is first asked for."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property

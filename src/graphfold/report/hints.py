@@ -1,8 +1,5 @@
 """Options that would simplify a model further. Each hint promises only what the optimized graph shows."""
 
-from __future__ import annotations
-
-import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,6 +19,7 @@ from graphfold.options import flag
 from graphfold.passes.fusion.missed import missed_savings
 from graphfold.passes.layout.audit import layout_hints
 from graphfold.report.text import counted, size
+from graphfold.runtimes.availability import Lack
 
 if TYPE_CHECKING:
     from graphfold.report.account import Report
@@ -34,7 +32,7 @@ _LAYOUT_NAMES: dict[tuple[int, ...], str] = {(0, 3, 1, 2): "NHWC:NCHW", (0, 2, 3
 
 class Hint(NamedTuple):
     option: str
-    """What to add to the command, with <angle brackets> around what the user must choose; or what to install."""
+    """What to add to the command, with <angle brackets> around what the user must choose; or how to get a runtime."""
     effect: str
 
 
@@ -162,10 +160,8 @@ def _opset(report: Report) -> Iterator[Hint]:
 
 
 def _runtime(report: Report) -> Iterator[Hint]:
-    """A node that waits for a runtime names the extra in its reason."""
-    extras = Counter(match[0] for item in report.declined if (match := re.search(r"graphfold\[\w+]", item.reason)))
-    for extra, count in extras.items():
-        yield Hint(f"pip install '{extra}'", f"lets the runtime fold {counted(count, 'node')} that graphfold can't")
+    for lack, count in Counter(item.reason for item in report.declined if isinstance(item.reason, Lack)).items():
+        yield Hint(lack.remedy, f"folds {counted(count, 'node')} that graphfold has no kernel for: {lack}")
 
 
 def _inputs(report: Report) -> list[Input]:

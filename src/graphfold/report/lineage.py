@@ -1,7 +1,5 @@
 """Which of the original nodes each new node stands for."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice

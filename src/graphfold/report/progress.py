@@ -1,7 +1,5 @@
 """A progress bar for work that takes more than a second."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The JSON report, whose layout `docs/reports.md` describes."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Words, numbers and tables as a terminal shows them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import TextIO

@@ -4,8 +4,6 @@ A rewrite may add a little more than it frees. Those that add more share one all
 granted together or not at all: granting just some would leave the rest for a second run to do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 
 from graphfold.ir.graph import Node, Value

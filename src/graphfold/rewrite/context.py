@@ -1,7 +1,5 @@
 """What all rules share while one model is optimized."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 

@@ -4,8 +4,6 @@ A round sweeps over every node once; a change then queues only its neighbours. T
 every rule has seen the graph as it stands, so a second run has nothing to do either.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ Rules think of values alone. In a graph with control edges or with branches made
 value also says when it exists, and the Rewriter asks here what a replacement must wait for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 

@@ -3,8 +3,6 @@
 A set of rules is an integer with a bit for each.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The record of what was changed, and of what was left alone and why."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from graphfold.ir.graph import Node, Value

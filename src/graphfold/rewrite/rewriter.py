@@ -4,10 +4,8 @@ A rule builds new nodes and replaces old values. `commit` then removes what has 
 records the change, and queues the nodes near it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from graphfold.ir import dims, order
 from graphfold.ir.graph import Graph, Input, Node, Value
@@ -16,8 +14,6 @@ from graphfold.rewrite.budget import FREE_BYTES
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Change
 from graphfold.rewrite.worklist import Worklist
-
-T = TypeVar("T")
 
 
 class LimitReached(Exception):  # noqa: N818
@@ -58,7 +54,7 @@ class Rewriter(Builder):
             self.gates.refresh(self._nodes)
         return self._nodes
 
-    def state(self, factory: Callable[[], T]) -> T:
+    def state[T](self, factory: Callable[[], T]) -> T:
         """The one object from this factory, for a rule that remembers what it has seen."""
         if factory not in self._states:
             self._states[factory] = factory()

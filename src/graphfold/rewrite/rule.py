@@ -4,8 +4,6 @@ A rule checks first and builds last. It returns what replaces the node's outputs
 decline. Its name is the function's, and the first line of its docstring states the identity.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +12,7 @@ from graphfold.ir.graph import Node, Value
 if TYPE_CHECKING:
     from graphfold.rewrite.rewriter import Rewriter
 
-Replacement = Value | Sequence[Value | None] | None
+type Replacement = Value | Sequence[Value | None] | None
 """A value for the first output, or one for each output, with None for any that stays."""
 
 

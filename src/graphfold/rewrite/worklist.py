@@ -1,7 +1,5 @@
 """The nodes that are waiting to be looked at, earliest in the graph first."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush

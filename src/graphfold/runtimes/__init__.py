@@ -1,7 +1,5 @@
 """Running models in ONNX Runtime or TensorFlow, each imported only when it is needed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from importlib import import_module
 

@@ -5,8 +5,6 @@ the model computes in, and `atol` is that share of the output's scale, since the
 sum goes with the size of its terms and not with the size of the sum.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -1,16 +1,15 @@
 """Evaluates nodes on constants in TensorFlow."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.formats.document import Document
 from graphfold.formats.graphdef import GraphDefDocument
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node
+from graphfold.runtimes.availability import TENSORFLOW
 from graphfold.runtimes.sessions import RunError
 
-Outcome = Sequence[Array | None] | str
+type Outcome = Sequence[Array | None] | str
 
 
 def evaluate(document: Document, nodes: Sequence[Node]) -> Sequence[Outcome]:
@@ -27,8 +26,8 @@ def _gives_arrays(node: Node) -> bool:
 def _run(document: GraphDefDocument, nodes: Sequence[Node]) -> list[Outcome]:
     try:
         from graphfold.runtimes.graphdef_session import GraphDefSession
-    except ImportError:
-        return [f"folding {node.op_type} takes `pip install 'graphfold[tensorflow]'`" for node in nodes]
+    except Exception as error:
+        return [TENSORFLOW.lack(error)] * len(nodes)
     serialized, names = document.extract(nodes)
     try:
         results = GraphDefSession(serialized).run({}, [name for outputs in names for name in outputs])

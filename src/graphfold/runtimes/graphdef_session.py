@@ -1,7 +1,5 @@
 """Whole graphs in TensorFlow."""
 
-from __future__ import annotations
-
 import os
 import weakref
 from collections.abc import Sequence

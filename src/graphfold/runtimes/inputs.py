@@ -1,7 +1,5 @@
 """What a graph says about its inputs, and seeded contents that respect it."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator, Sequence
 from enum import Enum
@@ -17,7 +15,7 @@ from graphfold.ops.families.elementwise import Identity, Predicate
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.op import Op
 
-Axis = int | str
+type Axis = int | str
 """A size, or the name of a dynamic one."""
 
 _NEARBY = 200

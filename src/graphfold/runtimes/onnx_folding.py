@@ -1,7 +1,5 @@
 """Evaluates nodes on constants in ONNX Runtime, each as a model of its own, so that a bad one spoils no other."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import copy
@@ -27,7 +25,8 @@ from graphfold.ops.copying import Copier
 from graphfold.ops.families.control import Loop
 from graphfold.ops.onnx.types import DTYPES
 from graphfold.runtimes import onnx_folding_worker
-from graphfold.runtimes.onnx_folding_worker import SECONDS, Output
+from graphfold.runtimes.availability import ONNX_RUNTIME
+from graphfold.runtimes.onnx_folding_worker import SECONDS, Output, Reply
 
 MAX_TRIPS = 100_000
 MAX_INPUT_BYTES = 256 << 20
@@ -38,7 +37,7 @@ _LOST = f"ONNX Runtime crashed on it, or took more than {SECONDS} seconds"
 
 def evaluate(document: Document, nodes: Sequence[Node]) -> Sequence[Sequence[Array | None] | str]:
     if importlib.util.find_spec("onnxruntime") is None:
-        return [f"folding {node.op_type} needs ONNX Runtime: install graphfold[onnxruntime]" for node in nodes]
+        return [ONNX_RUNTIME.lack(ModuleNotFoundError(name="onnxruntime"))] * len(nodes)
     results: list[Sequence[Array | None] | str] = []
     losses = 0
     for node in nodes:
@@ -58,6 +57,8 @@ def _evaluate(document: Document, node: Node) -> Sequence[Array | None] | str:
     alone = copy.copy(document)
     alone.model = _model_of(node, given, used, document.model)
     reply = _worker(os.getpid()).run(alone.to_bytes(), size + document.model.nbytes + _SPARE_BYTES)
+    if isinstance(reply, Exception):
+        return ONNX_RUNTIME.lack(reply)
     if isinstance(reply, str):
         return reply
     arrays = dict(zip(used, map(_array, reply), strict=True))
@@ -95,7 +96,7 @@ class _Worker:
         self._lock = threading.Lock()
         atexit.register(self._stop)
 
-    def run(self, model: bytes, most_bytes: int) -> list[Output] | str:
+    def run(self, model: bytes, most_bytes: int) -> Reply:
         with self._lock:
             if self._process is not None and (reply := self._ask(self._process, model, most_bytes)) is not _LOST:
                 return reply
@@ -108,9 +109,9 @@ class _Worker:
             )
             return self._ask(self._process, model, most_bytes)
 
-    def _ask(self, process: subprocess.Popen[bytes], model: bytes, most_bytes: int) -> list[Output] | str:
+    def _ask(self, process: subprocess.Popen[bytes], model: bytes, most_bytes: int) -> Reply:
         assert process.stdin is not None and process.stdout is not None
-        reply: list[Output] | str = _LOST
+        reply: Reply = _LOST
         try:
             with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
                 pickle.dump((model, most_bytes), process.stdin)

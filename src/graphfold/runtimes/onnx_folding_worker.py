@@ -4,8 +4,6 @@ It reads pickled requests and writes one reply to each. It is a process of its o
 may hang or crash on hostile constants, and it imports nothing of graphfold.
 """
 
-from __future__ import annotations
-
 import ctypes
 import faulthandler
 import os
@@ -18,14 +16,21 @@ SECONDS = 10
 MEMORY_BYTES = 1 << 30
 _STRING = 8
 
-Output = tuple[int, list[int], bytes | list[str]]
+type Output = tuple[int, list[int], bytes | list[str]]
 """The number of its type, its shape, and its bytes or strings."""
+type Reply = list[Output] | str | Exception
+"""The outputs, why the model does not run, or why the runtime does not import."""
 
 
 def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not end up among the replies.
-    import onnxruntime as ort
+    try:
+        import onnxruntime as ort
+    except Exception as error:
+        pickle.load(sys.stdin.buffer)
+        with replies:
+            return pickle.dump(error, replies)
 
     memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
     ort.create_and_register_allocator(memory, ort.OrtArenaCfg({"max_mem": MEMORY_BYTES}))

@@ -1,7 +1,5 @@
 """Whole models in ONNX Runtime."""
 
-from __future__ import annotations
-
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Lines up the interfaces of two models, which the user may have asked to differ."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """A model loaded into its format's own runtime, with that runtime's optimizations off."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,9 +8,10 @@ from typing import Any
 
 from graphfold.formats.document import Document
 from graphfold.ir.dtypes import Array
+from graphfold.runtimes.availability import ONNX_RUNTIME, TENSORFLOW
 
-Feed = Mapping[str, Array]
-Results = dict[str, Any]
+type Feed = Mapping[str, Array]
+type Results = dict[str, Any]
 """By output: an array, or for ONNX's other types a list, a dict or None."""
 
 RUN_SECONDS = 120
@@ -36,11 +35,11 @@ class Session:
 
 def start(document: Document, *, is_original: bool = False) -> Session:
     """An original runs as the user gave it wherever that is possible, so no fault of graphfold's can hide."""
-    extra = {"onnx": "onnxruntime", "graphdef": "tensorflow"}[document.dialect.name]
+    library = {"onnx": ONNX_RUNTIME, "graphdef": TENSORFLOW}[document.dialect.name]
     try:
         module = import_module(f"{__package__}.{document.dialect.name}_session")
-    except ImportError as error:
-        raise UnavailableError(f"it takes {extra}, which `pip install 'graphfold[{extra}]'` installs") from error
+    except Exception as error:  # A build that does not fit its NumPy can raise anything.
+        raise UnavailableError(library.lack(error)) from error
     session: Session = module.start(document, is_original=is_original)
     return session
 

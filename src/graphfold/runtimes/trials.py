@@ -5,8 +5,6 @@ dims are equal. So likely sizes are tried first and then seeded mixtures, and fr
 runs, others are reached by changing as many dims as the model allows.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice

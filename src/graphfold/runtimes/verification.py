@@ -1,7 +1,5 @@
 """Runs two models on the same inputs and says whether they are the same, different, or could not be checked."""
 
-from __future__ import annotations
-
 import gc
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +22,7 @@ from graphfold.runtimes.trials import Search, Trial
 
 __all__ = ["Checks", "Verdict", "read_data", "verify"]
 
-Redo = Callable[[int | None], tuple[Document, Context]]
+type Redo = Callable[[int | None], tuple[Document, Context]]
 """Optimizes the original afresh, and stops after so many changes."""
 
 _REPEATS = 24

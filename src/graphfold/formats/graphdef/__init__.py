@@ -1,7 +1,5 @@
 """Frozen TensorFlow graphs, binary or as text. TensorFlow itself is not needed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

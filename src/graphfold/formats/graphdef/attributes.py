@@ -1,7 +1,5 @@
 """AttrValue to a plain setting and back."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any
 

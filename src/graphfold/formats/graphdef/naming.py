@@ -1,7 +1,5 @@
 """Names for the nodes of a GraphDef: their own wherever possible, and always those that the user fetches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from graphfold.formats.document import Namespace

@@ -1,7 +1,5 @@
 """The inputs and outputs of a graph, which a GraphDef does not list."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ A value is named as TensorFlow names it, without `:0`. Of the file's annotations
 the placeholders are taken as facts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -32,7 +30,7 @@ LAST_PRODUCER_WITHOUT_SCALARS = 21
 """Up to this version, a Placeholder whose shape has no dimensions takes any shape."""
 
 _COUNTS = ("N", "num", "num_split", "num_outs", "num_partitions")
-Scope = dict[str, Node]
+type Scope = dict[str, Node]
 
 
 class _UnreadableError(ModelError):

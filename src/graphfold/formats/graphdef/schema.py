@@ -1,8 +1,6 @@
 """TensorFlow's messages, from TensorBoard's copy of them: TensorFlow itself takes seconds to import."""
 
-from __future__ import annotations
-
-from typing import Any, TypeAlias
+from typing import Any
 
 from graphfold.errors import ModelError
 
@@ -11,7 +9,7 @@ try:
 except ImportError as error:
     raise ModelError("a TensorFlow graph needs an extra: pip install 'graphfold[graphdef]'") from error
 
-Proto: TypeAlias = Any
+type Proto = Any
 """One of those messages, which come without type annotations."""
 
 GraphDef = graph_pb2.GraphDef

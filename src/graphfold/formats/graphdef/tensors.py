@@ -4,8 +4,6 @@ The elements are either raw bytes or a typed list. A list that is too short repe
 so a few bytes can describe a huge tensor, which is then never built.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The IR to a GraphDef. Whatever the IR has no place for is copied from the message that was read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,11 +1,9 @@
 """ONNX models: binary or in the text syntax, with their weights inside or in external files."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import EncodeError
 
@@ -19,8 +17,6 @@ from graphfold.formats.onnx.writer import Writer
 from graphfold.formats.payloads import MAX_MESSAGE_BYTES, Payloads, Piece, joined, length
 from graphfold.formats.stores import FileStore, MemoryStore, Source
 from graphfold.ir.tensor import Tensor
-
-M = TypeVar("M")
 
 _LOCATION_KEY = b"\x0a\x08location"
 """How each external tensor shows in a serialized message."""
@@ -67,7 +63,7 @@ class OnnxDocument(Document):
     def to_bytes(self) -> bytes:
         return joined(self._pieces(None, all_external=False)[0])
 
-    def to_message(self, kind: type[M]) -> M:
+    def to_message[M](self, kind: type[M]) -> M:
         from graphfold.formats.onnx import messages
 
         return messages.filled(self._written(TensorWriter(self.payloads)), self.payloads, kind)  # type: ignore[no-any-return]

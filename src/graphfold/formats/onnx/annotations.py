@@ -1,7 +1,5 @@
 """The types that a written model declares: what was inferred, and the file's own word where nothing was."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

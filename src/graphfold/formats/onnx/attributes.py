@@ -1,7 +1,5 @@
 """Attributes as Python values. One of a kind that no rule reads stays a message, in an `Undecoded`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which of a model's functions call which, and what follows for each call."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
@@ -11,7 +9,7 @@ from graphfold.formats.onnx.schema import pb
 from graphfold.ir.graph import Constant, Graph, Input, Node
 from graphfold.ops.onnx.functions import Call, Reference
 
-FunctionKey = tuple[str, str, str]
+type FunctionKey = tuple[str, str, str]
 """Domain, name and overload."""
 MAX_CALL_DEPTH = 64
 """Calls within calls, and graphs within those, together."""

@@ -3,8 +3,6 @@
 So no serialized copy of the weights is ever made, and protobuf's limit of 2 GB does not apply.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

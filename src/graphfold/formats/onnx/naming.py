@@ -1,7 +1,5 @@
 """Names for the values of an ONNX graph: their own wherever possible, and unique among those in sight."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from graphfold.formats.document import Namespace

@@ -1,7 +1,5 @@
 """One NodeProto to a Node of the class that knows its op. A node that does not fit its op is opaque."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Initializers and Constant nodes both become `Constant`. Of the file's annotation
 the inputs are taken as facts, and the element type and rank behind an opaque op.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -37,7 +35,7 @@ MAX_NODES = 5_000_000
 
 _RUNTIME_DOMAINS = (*STANDARD_DOMAINS, *vendor.TABLES)
 """A runtime prefers its own kernel to a function of the same name."""
-Scope = dict[str, Value]
+type Scope = dict[str, Value]
 
 
 def versions(imports: Iterable[pb.OperatorSetIdProto]) -> dict[str, int]:
@@ -113,7 +111,8 @@ class Reader:
             node.keep |= any(value.name in names for value in node.outputs if value.name)
 
     def _graph(self, proto: pb.GraphProto, outputs: Sequence[str] = ()) -> Graph:
-        graph, scope, is_main = Graph(proto.name), Scope(), not self._scopes
+        scope: Scope = {}
+        graph, is_main = Graph(proto.name), not self._scopes
         if len(self._scopes) > MAX_NESTING:
             raise ModelError(f"its graphs are nested more than {MAX_NESTING} deep")
         graph.source = proto
@@ -135,7 +134,8 @@ class Reader:
         return graph
 
     def _function(self, graph: Graph, proto: pb.FunctionProto) -> None:
-        scope, imported = Scope(), {**self.versions, **versions(proto.opset_import)}
+        scope: Scope = {}
+        imported = {**self.versions, **versions(proto.opset_import)}
         self._nodes = self._node_reader(imported)
         graph.source = proto
         graph.inputs = [_define(graph, scope, Input("Input", [], 1, {}), name) for name in proto.input]

@@ -1,7 +1,5 @@
 """ONNX's generated message classes, without the second that `import onnx` takes."""
 
-from __future__ import annotations
-
 import importlib.machinery
 import importlib.util
 from types import ModuleType

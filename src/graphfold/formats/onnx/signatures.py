@@ -4,8 +4,6 @@ A node that does not fit is invalid or of a later opset, and is left opaque. The
 import of `onnx`, whose schemas it is made from.
 """
 
-from __future__ import annotations
-
 import sys
 from functools import cache
 from pathlib import Path

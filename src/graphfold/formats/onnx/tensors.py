@@ -1,7 +1,5 @@
 """TensorProto to Tensor and back, wherever the elements are kept."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """ONNX's text syntax. Only this needs the whole `onnx` package, which is slow to import."""
 
-from __future__ import annotations
-
 import re
 from itertools import accumulate
 

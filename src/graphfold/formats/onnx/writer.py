@@ -4,10 +4,8 @@ Each message starts as a copy of the one that it was read from, so fields that t
 for survive, unknown ones too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import Message
 
@@ -22,7 +20,6 @@ from graphfold.ir import order
 from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Sink, Value
 from graphfold.ir.tensor import Tensor
 
-M = TypeVar("M", bound=Message)
 _IR_VERSIONS = {9: 4, 10: 5, 11: 6, 12: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
 """The IR version that came with each opset."""
 
@@ -202,7 +199,7 @@ def _is_only_copied(constant: Value) -> bool:
     return is_returned and constant.is_small_constant and not constant.producer.keep
 
 
-def _without(source: M, *fields: str) -> M:
+def _without[M: Message](source: M, *fields: str) -> M:
     copy = type(source)()
     copy.CopyFrom(source)
     for field in fields:

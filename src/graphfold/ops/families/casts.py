@@ -1,7 +1,5 @@
 """Ops that change the element type: by value, or by reading the same bits another way."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ A node either owns those graphs, as its `bodies`, or names functions that other 
 Only bodies learn from the node's inputs or are edited for it; either kind can be inlined.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 

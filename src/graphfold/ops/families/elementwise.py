@@ -1,7 +1,5 @@
 """Ops that compute each element from the elements at the same, broadcast, position."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -18,7 +16,7 @@ from graphfold.ir.tensor import Tensor, deferred
 from graphfold.ops.axes import AxisMap, span
 from graphfold.ops.op import Op, PartialShape, entry_array
 
-Kernel = Callable[..., Any]
+type Kernel = Callable[..., Any]
 _MAX_COEFFICIENT = 2**24
 """Sizes times more than this might wrap around, which polynomials don't."""
 

@@ -1,7 +1,5 @@
 """Ops that stand for several simpler ones: activations, norms and normalizations."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Ops that read shapes, and ops that make tensors from sizes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar

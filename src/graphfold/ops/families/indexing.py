@@ -1,7 +1,5 @@
 """Ops that read or write elements at computed positions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

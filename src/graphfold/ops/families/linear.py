@@ -1,7 +1,5 @@
 """Convolutions, pools and batch normalization."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 

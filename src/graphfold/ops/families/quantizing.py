@@ -1,7 +1,5 @@
 """Quantize and dequantize. Runtimes look for these around an op to run it on integers."""
 
-from __future__ import annotations
-
 from graphfold.ir.graph import Sink
 from graphfold.ops.op import Op, PartialShape
 

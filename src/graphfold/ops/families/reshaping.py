@@ -1,7 +1,5 @@
 """Ops that keep every element and change only the shape or the order of the axes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar

@@ -1,7 +1,5 @@
 """Ops that change the resolution of an image."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Ops that join, split, pick from, repeat or pad tensors."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar

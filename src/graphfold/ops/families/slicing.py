@@ -1,7 +1,5 @@
 """Slices, and the sizes that they give at every size of their input."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -1,7 +1,5 @@
 """TensorFlow's ops that work element by element, but do not broadcast as the others do."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """What TensorFlow's ops have in common: kinds of parameter, data formats, and ops with several meanings."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """The table of TensorFlow ops."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """TensorFlow's elementwise ops and casts."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any
 

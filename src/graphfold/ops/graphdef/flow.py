@@ -5,8 +5,6 @@ on its one live input. A loop is a frame: Enter leads into it, Exit out of it, a
 to the Merge that starts each trip.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir import dtypes

@@ -3,8 +3,6 @@
 Many nodes may run one function, so it is no node's body: it is optimized by itself, or inlined.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 

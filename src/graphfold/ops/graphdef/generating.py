@@ -1,7 +1,5 @@
 """TensorFlow's ops that read shapes, compute on them, or make tensors from them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """TensorFlow's ops that resize images, or move blocks of them between axes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

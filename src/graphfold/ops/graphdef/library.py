@@ -1,7 +1,5 @@
 """Which of a graph's functions are in use, and by which nodes."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from graphfold.ir.graph import Graph, Input, Model, Node

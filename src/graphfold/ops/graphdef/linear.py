@@ -1,9 +1,7 @@
 """TensorFlow's convolutions, pools and batch normalization. Filters have their spatial axes first."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -23,15 +21,13 @@ from graphfold.ops.params import RealAttr
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
 
-T = TypeVar("T")
-
 
 class _Windowed(Formatted, linear.Windowed):
     @property
     def kernel(self) -> Sequence[Dim] | None:
         raise NotImplementedError
 
-    def spatial(self, per_axis: Sequence[T]) -> Sequence[T]:
+    def spatial[T](self, per_axis: Sequence[T]) -> Sequence[T]:
         return per_axis[1:-1] if self.channels_last else per_axis[2:]
 
     @property

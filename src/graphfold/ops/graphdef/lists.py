@@ -4,8 +4,6 @@ An array is changed in place, behind a handle, and a float that means nothing pu
 A list is a value. Only the element shapes that a kernel checks are believed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir.dims import Dim

@@ -3,8 +3,6 @@
 The list is explicit, because the registry calls some ops stateless that read files or write to their inputs.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """TensorFlow's matrix products."""
 
-from __future__ import annotations
-
 from graphfold.ir.graph import Node
 from graphfold.ops.families import matmul
 from graphfold.ops.graphdef.base import Flag, Respelled, Varying, sizes

@@ -1,7 +1,5 @@
 """TensorFlow's reductions, and its ops that work along one axis."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """TensorFlow's ops that change only a tensor's shape or the order of its axes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """TensorFlow's ops that join, split, pick from, repeat or pad tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

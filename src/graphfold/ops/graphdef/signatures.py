@@ -6,8 +6,6 @@ Its type is a dtype, or an attribute as in `$T` and `$out_type=int32`; `*N` repe
 attribute N says, a bare `*` marks an attribute that lists types, and `&` a reference to a variable.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -17,7 +15,7 @@ from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
 
-Attrs = Mapping[str, Any]
+type Attrs = Mapping[str, Any]
 
 
 class Argument(NamedTuple):

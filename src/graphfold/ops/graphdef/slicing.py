@@ -1,7 +1,5 @@
 """Slice, StridedSlice with its five masks, and reversal."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 

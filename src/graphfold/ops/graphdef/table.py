@@ -1,7 +1,5 @@
 """The table of TensorFlow's ordinary ops, and what a new node of one needs."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """TensorFlow's element types, and the attributes that are no plain numbers, strings or tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir import dtypes

@@ -4,8 +4,6 @@ A reference variable is updated in place, and an Identity or a Reshape of it sha
 is the first node that computes from it that takes its value, and that node must stay as it is.
 """
 
-from __future__ import annotations
-
 from graphfold.ir import order
 from graphfold.ir.graph import Graph, Input, Node
 from graphfold.ops.graphdef import signatures

@@ -1,7 +1,5 @@
 """ONNX's If, Loop and Scan."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The table of ONNX ops, and which of them a model may be given."""
 
-from __future__ import annotations
-
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node

@@ -1,7 +1,5 @@
 """ONNX's elementwise ops and casts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import reduce

@@ -1,7 +1,5 @@
 """Calls of a model's own functions, whose nodes may take attributes from the call."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, ClassVar
 

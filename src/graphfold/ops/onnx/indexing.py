@@ -1,7 +1,5 @@
 """ONNX's ops that read, write or find elements by position."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """ONNX's convolutions, pools and batch normalization."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING

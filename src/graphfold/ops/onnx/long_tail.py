@@ -1,7 +1,5 @@
 """The rest of ONNX's standard ops. No rule names them, but shapes and layouts pass through them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """ONNX's matrix products."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

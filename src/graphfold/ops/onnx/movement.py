@@ -1,7 +1,5 @@
 """ONNX's ops that move elements about, read shapes, or make tensors from sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """ONNX's quantization, and its ops on quantized tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 

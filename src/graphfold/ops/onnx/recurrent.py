@@ -1,7 +1,5 @@
 """ONNX's ops over time: recurrent layers and attention."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir import dims

@@ -1,7 +1,5 @@
 """ONNX's Resize, Upsample, DepthToSpace and SpaceToDepth."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

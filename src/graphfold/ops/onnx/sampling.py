@@ -1,7 +1,5 @@
 """ONNX's ops that sample images, pick boxes, or draw random numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

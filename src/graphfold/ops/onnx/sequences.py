@@ -1,7 +1,5 @@
 """ONNX's sequences and optionals. A value that is one of those has no dtype and no shape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """ONNX's Fourier transforms and windows. A last axis holds a real number or the two parts of a complex one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

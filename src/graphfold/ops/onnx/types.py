@@ -1,7 +1,5 @@
 """ONNX's numbers for element types, and the types of its attributes."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from graphfold.ir import dtypes

@@ -1,7 +1,5 @@
 """Common ops of other domains: classical machine learning, and what ONNX Runtime's own tools put into models."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir import dtypes

@@ -1,7 +1,5 @@
 """The same op on every part of a Concat or a Split, done once on the whole."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir import dims

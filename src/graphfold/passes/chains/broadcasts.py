@@ -1,7 +1,5 @@
 """Expands and Fills whose work a reader's own broadcasting does."""
 
-from __future__ import annotations
-
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Value

@@ -1,7 +1,5 @@
 """Concats and Stacks of pieces, and pieces of them."""
 
-from __future__ import annotations
-
 import itertools
 
 from graphfold.ir import dims

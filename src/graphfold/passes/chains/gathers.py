@@ -4,8 +4,6 @@ Rolls, window partitions and repeated attention heads copy a tensor two to five 
 them on the numbers of the blocks shows where each block ends up.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An op on the result of its own kind, as one."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from graphfold.ir import dims

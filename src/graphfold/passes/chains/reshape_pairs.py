@@ -1,7 +1,5 @@
 """Two Reshapes with ops between them that don't mind the shape."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from graphfold.ir import coefficients, dims

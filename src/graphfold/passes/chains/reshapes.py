@@ -1,7 +1,5 @@
 """Reshapes that follow each other, a reduction or a Pad."""
 
-from __future__ import annotations
-
 from graphfold.ir import dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Value

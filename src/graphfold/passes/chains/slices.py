@@ -1,7 +1,5 @@
 """Slices of Slices, and picks that are reshaped."""
 
-from __future__ import annotations
-
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim
 from graphfold.ops.families.reshaping import Reshaping

@@ -1,7 +1,5 @@
 """Pieces of one tensor that a single node can cut."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import NamedTuple
 

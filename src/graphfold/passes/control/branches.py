@@ -1,7 +1,5 @@
 """Conditionals that are decided, and what their branches have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 from graphfold.ir.graph import Graph, Node, Value

@@ -1,7 +1,5 @@
 """What the rules for conditionals and loops share: comparing values across graphs, and changing signatures."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from graphfold.ir.comparing import SAMPLE_SIZE, sample

@@ -4,8 +4,6 @@ PyTorch exports `x.squeeze(axis)` as an If on the axis's size, whose branches gi
 Where one of those ranks makes a later op fail, the other branch is taken on every input that works.
 """
 
-from __future__ import annotations
-
 from graphfold.ir.graph import Graph, Node
 from graphfold.ops.families.control import Conditional, Loop, Recurrent
 from graphfold.ops.families.linear import Convolution

@@ -1,7 +1,5 @@
 """Puts a copy of a branch, a loop's body or a function in the place of the node that runs it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir.graph import Graph, Node, Value

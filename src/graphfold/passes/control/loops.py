@@ -1,7 +1,5 @@
 """Loops that do not loop, and the parts of a loop that do not change."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from graphfold.ir import order

@@ -3,8 +3,6 @@
 A TensorFlow call also orders effects, and any attribute may name its function: see `switches.calls`.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 
 from graphfold.ir.graph import Constant, Graph, Input, Model, Node

@@ -1,7 +1,5 @@
 """Folds one node: by inferred elements, by NumPy kernels, and last in the format's own runtime."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -114,7 +112,7 @@ def by_kernel(node: Op) -> Sequence[Tensor | None] | None:
         if any(tensor.nbytes > SMALL_BYTES for tensor in data) and (later := node.defer(*data)) is not None:
             return later if isinstance(later, list) else [later]
         arrays = node.evaluate(*(tensor.array() for tensor in data))
-    except (ValueError, IndexError, TypeError, OverflowError):
+    except ValueError, IndexError, TypeError, OverflowError:
         return None  # The node can't run either, which is no error in a branch that is never taken.
     if arrays is None:
         return None

@@ -1,7 +1,5 @@
 """Folding of whole regions, where a value in the middle is too large to store but what comes out is not."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir import order

@@ -5,8 +5,6 @@ looks downstream for the value that completes the formula. docs/fusion.md says w
 left out, and why.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

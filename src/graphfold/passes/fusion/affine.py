@@ -4,8 +4,6 @@ Their numbers are float64 arrays that broadcast against the value from the last 
 rounds once, when it stores its result.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Two plain ops that are one."""
 
-from __future__ import annotations
-
 from graphfold.ir import dims
 from graphfold.ir.graph import Value
 from graphfold.ops.families.elementwise import Add, Div, Mul, Neg, Pow, Reciprocal, Rsqrt, Sqrt, Square, Sub

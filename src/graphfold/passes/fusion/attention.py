@@ -4,8 +4,6 @@ That leaves out masks, since it gives zeros for a row that is masked throughout,
 be 0, which it refuses.
 """
 
-from __future__ import annotations
-
 from graphfold.ir import dims
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import permute

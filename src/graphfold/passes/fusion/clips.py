@@ -1,7 +1,5 @@
 """Activations that are made of straight lines: clips and leaky Relus."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

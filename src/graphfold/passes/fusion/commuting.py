@@ -1,7 +1,5 @@
 """The ops that a scale or a shift can change places with, and what it becomes on their other side."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 Nothing here edits the graph. An answer is an `Edit`, to be applied if the whole fold works out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

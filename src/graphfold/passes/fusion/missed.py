@@ -1,7 +1,5 @@
 """Fusions into ops that the model may not have. Rules note them as they decline, and the report weighs them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple

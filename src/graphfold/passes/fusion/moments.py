@@ -4,8 +4,6 @@ A match starts from the square root. Upstream it reads which variance that is, a
 expands the arithmetic until it has the form (x - mean) / root * scale + shift.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +20,7 @@ from graphfold.ops.op import Op
 from graphfold.passes.fusion.affine import Affine, as_step
 from graphfold.passes.fusion.polynomials import Expander, Polynomial, is_close, matches, private_nodes, results, sources
 
-Axes = tuple[int, ...]
+type Axes = tuple[int, ...]
 
 # Polynomials in x and its mean.
 _CENTRED: Polynomial = {(1, 0): 1.0, (0, 1): -1.0}

@@ -4,8 +4,6 @@ Before LayerNormalization, an InstanceNormalization with neutral parameters does
 last axes, and the scale and the shift are then free to go into the weights that follow.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

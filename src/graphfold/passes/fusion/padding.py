@@ -1,7 +1,5 @@
 """A Pad in front of a convolution or a pool becomes that op's own padding."""
 
-from __future__ import annotations
-
 import math
 
 from graphfold.ir import dims

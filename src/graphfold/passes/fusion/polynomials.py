@@ -4,8 +4,6 @@
 A term that cancels stays, with a coefficient of 0: `x - x` is not nothing when x is infinite.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,8 +14,8 @@ from graphfold.ops.families.elementwise import Add, Div, Mul, Neg, Pow, Reciproc
 from graphfold.ops.families.fused import SquaredDifference
 from graphfold.passes.fusion.commuting import data_uses
 
-Powers = tuple[int, ...]
-Polynomial = dict[Powers, Any]
+type Powers = tuple[int, ...]
+type Polynomial = dict[Powers, Any]
 """A coefficient, a float or an array, for each product of the variables' powers."""
 
 ARITHMETIC = (Add, Sub, Mul, Div, Neg, Pow, Square, Reciprocal, SquaredDifference)

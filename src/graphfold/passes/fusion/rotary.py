@@ -1,7 +1,5 @@
 """Rotary position embeddings: x * cos + concat(-second, first) * sin, for the halves of x's last axis."""
 
-from __future__ import annotations
-
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import Add, Mul, Neg
 from graphfold.ops.families.selecting import Concat, Split

@@ -4,8 +4,6 @@ A quantizer turns such a change into a whole step now and then, and the layers b
 that. So does a floor or a comparison, though there it matters only for numbers that were exact.
 """
 
-from __future__ import annotations
-
 from graphfold.ir import order
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.casts import Cast

@@ -4,8 +4,6 @@ On its way the change passes ops that it commutes with, whose values it alters; 
 read those, except for their shape. The search is bounded, and edits nothing until `apply`.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Scales, shifts and batch norms: into weights, into each other, or into one node."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from graphfold.ir.coefficients import MAX_SIZE, as_vector, narrowed

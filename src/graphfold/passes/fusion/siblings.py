@@ -3,8 +3,6 @@
 What then follows every part alike moves in front of the Split. Each element is computed as before.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """An op that follows every part of a Split alike is done once, in front of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Scales large weights a piece at a time, as they are written."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

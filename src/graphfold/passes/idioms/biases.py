@@ -1,7 +1,5 @@
 """Biases, which TensorFlow fuses into a convolution or a product only if a BiasAdd adds them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from graphfold.ir.dtypes import FLOAT16, FLOAT32, FLOAT64

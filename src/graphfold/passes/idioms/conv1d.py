@@ -1,7 +1,5 @@
 """Convolutions in one dimension, which TensorFlow runs on images that are one row high."""
 
-from __future__ import annotations
-
 from graphfold.ir.graph import Value
 from graphfold.ops.families.linear import Conv
 from graphfold.ops.families.reshaping import Reshaping

@@ -1,7 +1,5 @@
 """Ops of TensorFlow's own that are proved to return an input."""
 
-from __future__ import annotations
-
 from graphfold.ops.graphdef.aligned import AddN, Select
 from graphfold.ops.graphdef.elementwise import EnsureShape
 from graphfold.ops.graphdef.images import Resize

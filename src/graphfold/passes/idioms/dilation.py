@@ -1,7 +1,5 @@
 """Dilated convolutions, which `tf.nn.convolution` writes as SpaceToBatch, a plain one, and BatchToSpace."""
 
-from __future__ import annotations
-
 from graphfold.ir.graph import Value
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.linear import BatchNorm, Convolution

@@ -1,7 +1,5 @@
 """Tensors that have one value throughout, though they are computed. As a Fill, other rules see that."""
 
-from __future__ import annotations
-
 from graphfold.ir import dtypes
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import elementwise as ew

@@ -1,7 +1,5 @@
 """TensorArrays and TensorLists that only hand a tensor's rows to a loop, or whose loop has gone."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_

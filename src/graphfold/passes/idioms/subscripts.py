@@ -1,7 +1,5 @@
 """StridedSlices that add or drop axes, which the rules for plain slices leave alone."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 from graphfold.ir.graph import Value

@@ -1,7 +1,5 @@
 """What is still transposed, why, and what another interface would save."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple

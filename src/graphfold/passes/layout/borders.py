@@ -1,7 +1,5 @@
 """Layouts cross into and out of branches and loop bodies. A captured value crosses by itself."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir.graph import Input, Value

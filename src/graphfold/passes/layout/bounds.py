@@ -6,8 +6,6 @@ there, every cut costs as much as it saves. Such ops are usually a few steps awa
 itself would spread through the whole model.
 """
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Hashable
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 The rates are ONNX Runtime's on one CPU thread, in nanoseconds; `python -m benchmarks.layout_rates` prints them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple

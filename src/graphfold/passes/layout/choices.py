@@ -1,7 +1,5 @@
 """The solver's variables. A node that can work in several layouts offers one or more choices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
@@ -11,7 +9,7 @@ from graphfold.ops.axes import Labels, Order, is_identity, permute, span
 from graphfold.passes.layout.charges import Charges
 from graphfold.rewrite.rewriter import Rewriter
 
-Layout = tuple[int, ...]
+type Layout = tuple[int, ...]
 """A tensor's axes in the order in which they are stored: the `perm` of the Transpose that gives it."""
 MAX_TRANSPOSED_RANK = 8
 """TensorFlow transposes no more axes than this."""

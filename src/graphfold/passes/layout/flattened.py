@@ -1,7 +1,5 @@
 """A dense layer takes the axes that are flattened before it in any order, and gives those split behind it in any."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir.dims import Shape

@@ -1,7 +1,5 @@
 """Gives a model's inputs and outputs other layouts, when the user asks for that."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from graphfold.errors import OptionError, unknown_name

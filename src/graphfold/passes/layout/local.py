@@ -1,7 +1,5 @@
 """Rules about one Transpose and its neighbour, which need no weighing."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 from graphfold.ops import axes

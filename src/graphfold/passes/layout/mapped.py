@@ -1,7 +1,5 @@
 """Nodes that move by their own axis map."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir.graph import Value

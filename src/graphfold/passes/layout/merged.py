@@ -1,7 +1,5 @@
 """Ops on merged axes can work on those axes apart, where a layout can reach each of them."""
 
-from __future__ import annotations
-
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import Elementwise

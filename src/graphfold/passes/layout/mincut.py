@@ -4,8 +4,6 @@ Augmenting paths would be quadratic on a long chain in which every node adds a l
 from the highest label first gathers that flow on its way down.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 SOURCE, SINK = 0, 1

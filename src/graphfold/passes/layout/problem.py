@@ -3,8 +3,6 @@
 It is explored from the Transposes outward, so what is far from them costs no time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Matrix products, which can take many a Transpose into their flags, their operands or their weights."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

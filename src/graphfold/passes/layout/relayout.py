@@ -4,8 +4,6 @@ Each node that moves is replaced on its own by an equal one between Transposes. 
 such nodes are never read, so the graph is right after every step and Transposes cancel as it goes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from graphfold.ir.graph import Graph, Node, Value

@@ -1,7 +1,5 @@
 """Reshapes move with the groups of axes that they split or merge."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Sequence

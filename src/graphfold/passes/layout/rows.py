@@ -1,7 +1,5 @@
 """A run that only reorders rows commutes with a dense layer, and so can join the run on its other side."""
 
-from __future__ import annotations
-
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Node, Value

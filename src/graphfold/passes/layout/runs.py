@@ -3,8 +3,6 @@
 Ops that treat every element alike may stand between them, and move to the end.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -27,7 +25,7 @@ _MOVES = Reshaping, Transpose, BlockShuffle
 _MAX_LENGTH = 10
 
 
-Spelling = tuple[Shape, Order]
+type Spelling = tuple[Shape, Order]
 """The shape that a Transpose reads, and its perm."""
 
 

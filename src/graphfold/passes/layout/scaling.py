@@ -1,7 +1,5 @@
 """A batch normalization that is tied to axis 1 works along any other as a Mul and an Add."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What Reshapes and Transposes do to the order of a tensor's elements, in a form that composes."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import NamedTuple
 

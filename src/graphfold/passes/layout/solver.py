@@ -5,8 +5,6 @@ it. Each op that it reaches then either takes the layout or stays, and the best 
 combinations is a minimum cut. With two layouts in play, a solution that no move improves is optimal.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -17,8 +15,8 @@ from graphfold.passes.layout.choices import Choice, Layout
 from graphfold.passes.layout.mincut import SINK, SOURCE, Network
 from graphfold.passes.layout.problem import End, Net, Problem
 
-Move = dict[Choice, Any]
-Copy = tuple[Net, Layout]
+type Move = dict[Choice, Any]
+type Copy = tuple[Net, Layout]
 
 _NEARBY = 64
 """How many ends a move reaches even through tensors that another move of the sweep has spread the same layout to."""

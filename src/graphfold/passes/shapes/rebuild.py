@@ -4,8 +4,6 @@ Deciding one value at a time would miss most of the gain: a computation that man
 only when the last of them stops reading it.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

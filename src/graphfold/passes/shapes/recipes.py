@@ -4,8 +4,6 @@ A recipe is a tree of nodes that are not built yet. Its leaves are constants, th
 and values that exist. Its cost is the number of nodes in it that no chosen recipe has already.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple, cast

@@ -1,7 +1,5 @@
 """Reshape targets: the ways in which one result can be asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 
 from graphfold.ir import dims

@@ -3,13 +3,11 @@
 A control edge from a Switch is live on either side, so a side needs a pivot: an Identity on that output.
 """
 
-from __future__ import annotations
-
 import heapq
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from graphfold.ir.graph import Constant, Input, Node, Value
 from graphfold.ops.graphdef.flow import Enter, Exit, Merge, NoOp, Switch
@@ -17,8 +15,6 @@ from graphfold.ops.graphdef.functional import runs_functions
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of, source
 from graphfold.rewrite.rewriter import Rewriter
-
-N = TypeVar("N", bound=Node)
 
 
 class Anchors:
@@ -78,7 +74,7 @@ class Anchors:
         kind = Node if is_reference(value) else self.rw.dialect.table[op_type]
         return self.build(kind, op_type, [value], 1, controls=controls).output
 
-    def build(
+    def build[N: Node](
         self,
         kind: type[N],
         op_type: str,
@@ -91,7 +87,7 @@ class Anchors:
         node.edited, node.version = True, self.rw.dialect.version
         return self._insert(node, controls)
 
-    def _insert(self, node: N, controls: Sequence[Node]) -> N:
+    def _insert[N: Node](self, node: N, controls: Sequence[Node]) -> N:
         if controls:
             node.set_controls(controls)
         self.rw.insert(node)

@@ -1,7 +1,5 @@
 """Conditionals that are decided, and the Switch and Merge nodes that a conditional does not need."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from graphfold.ir import dtypes, order

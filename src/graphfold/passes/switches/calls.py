@@ -4,8 +4,6 @@ Nothing in a function starts before all its inputs are there, and none of its re
 it has finished. The copy says just that, with NoOp nodes that other rules then thin out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphfold.ir.graph import Graph, Input, Sink, Value

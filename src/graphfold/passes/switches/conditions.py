@@ -12,8 +12,6 @@ Tokens are worked out on demand and forgotten downstream of an edit, which in a 
 in order costs about one visit of each node.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, reduce
 from operator import and_, or_
@@ -26,7 +24,7 @@ from graphfold.ops.graphdef.functional import runs_functions
 from graphfold.ops.graphdef.signatures import is_reference
 
 Tokens = int
-Edge = Value | Node
+type Edge = Value | Node
 """A value that is read, or a node that is waited for."""
 
 

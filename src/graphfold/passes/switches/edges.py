@@ -1,7 +1,5 @@
 """Control edges that others imply, and the nodes that only carry them."""
 
-from __future__ import annotations
-
 from graphfold.ir.graph import Constant, Input, Node, Sink, Value
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef.flow import ControlTrigger, IdentityN, Merge, Switch

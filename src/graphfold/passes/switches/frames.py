@@ -1,7 +1,5 @@
 """A loop of Enter, Merge, Switch and Exit nodes, seen as variables, a condition and a body."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from graphfold.ir.graph import Node, Value

@@ -5,8 +5,6 @@ become control edges on the readers that have them from nowhere else. The replac
 changed, since the rule may use it again under other conditions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce

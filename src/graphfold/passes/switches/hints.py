@@ -1,7 +1,5 @@
 """What deciding each predicate of a graph would remove."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The parts of a loop that do not change from trip to trip."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 from graphfold.ir.graph import Constant, Node

@@ -1,7 +1,5 @@
 """Loops that run their body never or once, found by trying their first trips on small constants."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -19,7 +17,7 @@ from graphfold.passes.switches.gates import flow_gates
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
-Known = dict[Value, Array | None]
+type Known = dict[Value, Array | None]
 
 
 @rule(LoopCond)
@@ -85,7 +83,7 @@ def _computed(node: Node, value: Value, values: Known) -> Array | None:
         return None
     try:
         result = node.evaluate(*arrays)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return None
     return None if result is None or np.size(result) > MAX_ENTRIES else np.asarray(result)
 

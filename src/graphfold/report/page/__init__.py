@@ -3,8 +3,6 @@
 What comes from the model reaches the page only as JSON, and its script makes only text of it.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json

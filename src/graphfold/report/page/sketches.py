@@ -1,7 +1,5 @@
 """One change of each rule, as the boxes of a small drawing."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,7 +11,7 @@ from graphfold.rewrite.journal import Change
 _MOST_NODES = 12
 _MOST_INPUTS = 3
 _CANDIDATES = 50
-Box = dict[str, Any]
+type Box = dict[str, Any]
 """A `label`, a `note`, a `role` that decides its colour, and the positions of the earlier boxes that it `reads`."""
 
 
