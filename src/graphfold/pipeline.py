@@ -6,7 +6,7 @@ from graphfold import interface, passes, runtimes
 from graphfold.errors import unknown_name
 from graphfold.formats.document import Document
 from graphfold.options import Options
-from graphfold.passes.layout.interface import change_interface
+from graphfold.passes.layout.solver.interface import change_interface
 from graphfold.rewrite import driver
 from graphfold.rewrite.budget import Budget
 from graphfold.rewrite.context import Context
@@ -37,7 +37,7 @@ def run(
         context.budget = Budget(int(growth.nbytes + growth.share * document.model.nbytes))
     document.dialect.preferred_layout = options.layout
     if options.opset is not None:
-        from graphfold.passes.onnx_opsets import raise_opset
+        from graphfold.passes.onnx.opsets import raise_opset
 
         raise_opset(context, options.opset)
     change_interface(context, options.input_layout, options.output_layout)

@@ -80,6 +80,11 @@ class Value:
     def sole_reader(self) -> Node | None:
         return next(iter(self.uses)) if len(self.uses) == 1 else None
 
+    def made_by[N: Node](self, family: type[N], *, alone: bool = False) -> N | None:
+        """Its producer if that is of this family, and with `alone`, if just one node reads it."""
+        producer = self.producer
+        return producer if isinstance(producer, family) and not (alone and len(self.uses) > 1) else None
+
     @property
     def is_output(self) -> bool:
         return self.producer.graph.sink in self.uses
@@ -137,6 +142,19 @@ class Node:
             if value.uses:
                 return True
         return bool(self.dependents)
+
+    @property
+    def is_pinned(self) -> bool:
+        """Something other than its values holds it in its place."""
+        return self.keep or bool(self.controls or self.dependents)
+
+    def either_order(self) -> list[tuple[Value, Value]]:
+        """Both pairings of its inputs, if there are two."""
+        return [(self.inputs[0], self.inputs[1]), (self.inputs[1], self.inputs[0])] if len(self.inputs) == 2 else []
+
+    def split_constant(self) -> tuple[Value, Value] | None:
+        """Of two inputs, the one that varies and the one that is constant."""
+        return next(((x, k) for x, k in self.either_order() if x.tensor is None and k.tensor is not None), None)
 
     def operand(self, index: int) -> Value | None:
         """An optional input."""

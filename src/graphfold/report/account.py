@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphfold.formats import output
 from graphfold.ir.graph import Constant, Input, Model, Node, Value
-from graphfold.passes.layout import audit
+from graphfold.passes.layout.solver import audit
 from graphfold.report import hints
 from graphfold.report.text import Style, percent_change, size
 from graphfold.rewrite.context import Context

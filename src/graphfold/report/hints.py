@@ -17,7 +17,7 @@ from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.op import Op
 from graphfold.options import flag
 from graphfold.passes.fusion.missed import missed_savings
-from graphfold.passes.layout.audit import layout_hints
+from graphfold.passes.layout.solver.audit import layout_hints
 from graphfold.report.text import counted, size
 from graphfold.runtimes.availability import Lack
 
@@ -48,7 +48,7 @@ def _flags(report: Report) -> Iterator[Hint]:
         if isinstance(node, Conditional) and not node.keep and (source := _sole_input(node.condition)) is not None:
             savings[source] += 1 + min(map(_op_count, node.graphs), default=0)
     if report.context.dialect.name == "graphdef":
-        from graphfold.passes.switches.hints import savings as of_switches
+        from graphfold.passes.graphdef.switches.hints import savings as of_switches
 
         for predicate, if_false, if_true in of_switches(report.context.model.graph):
             if (source := _sole_input(predicate)) is not None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from graphfold.ir.graph import Node
 from graphfold.ir.memo import Memo
 from graphfold.ops.op import Op
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rule import Rule
 
 _MOST_INPUTS = 6
@@ -18,8 +19,8 @@ class RuleIndex:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
         self.of_graph = [rule for rule in rules if not rule.families]
-        self.early = sum(rule.early << place for place, rule in enumerate(rules))
-        self.late = sum(rule.late << place for place, rule in enumerate(rules))
+        self.early = sum((rule.phase is Phase.PRUNE) << place for place, rule in enumerate(rules))
+        self.late = sum((rule.phase is Phase.FINISH) << place for place, rule in enumerate(rules))
         self._starting, self._reading = Counter[type](), Counter[type]()
         for place, rule in enumerate(rules):
             for family in rule.families:

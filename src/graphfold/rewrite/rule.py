@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphfold.ir.graph import Node, Value
+from graphfold.rewrite.phases import Phase
 
 if TYPE_CHECKING:
     from graphfold.rewrite.rewriter import Rewriter
@@ -18,29 +19,26 @@ type Replacement = Value | Sequence[Value | None] | None
 
 class Rule(NamedTuple):
     name: str
-    group: str
-    """The pass that it is part of: the module or package that holds it."""
     identity: str
     families: tuple[type[Node], ...]
     """Empty for a rule that looks at the whole graph."""
     function: Callable[..., Replacement]
     reading: tuple[type[Node], ...] = ()
-    early: bool = False
-    late: bool = False
+    phase: Phase = Phase.SIMPLIFY
+    group: str = "custom"
+    """The pass that it is part of, which the table of passes fills in."""
 
 
 def rule(
-    *families: type[Node], reading: type[Node] | tuple[type[Node], ...] = (), early: bool = False, late: bool = False
+    *families: type[Node], reading: type[Node] | tuple[type[Node], ...] = (), phase: Phase = Phase.SIMPLIFY
 ) -> Callable[[Callable[[Any, Rewriter], Replacement]], Rule]:
     """Make a rule for nodes of these families.
 
     With `reading`, it can only fire where an input comes from one of those families, and other nodes
-    are spared the call. An `early` rule also gets a first sweep from the outputs back, because what
-    it makes dead need not be looked at. A `late` rule waits for the second round, because its result
-    hides what other rules look for.
+    are spared the call.
     """
     producers = reading if isinstance(reading, tuple) else (reading,)
-    return lambda function: Rule(*_describe(function), families, function, producers, early, late)
+    return lambda function: Rule(*_describe(function), families, function, producers, phase)
 
 
 def graph_rule(function: Callable[[Rewriter], None]) -> Rule:
@@ -48,7 +46,5 @@ def graph_rule(function: Callable[[Rewriter], None]) -> Rule:
     return Rule(*_describe(function), (), function)
 
 
-def _describe(function: Callable[..., Replacement]) -> tuple[str, str, str]:
-    _, found, inside = function.__module__.partition(".passes.")
-    group = inside.partition(".")[0].replace("_", "-") if found else "custom"
-    return function.__name__.replace("_", "-"), group, (function.__doc__ or "").strip().partition("\n")[0]
+def _describe(function: Callable[..., Replacement]) -> tuple[str, str]:
+    return function.__name__.replace("_", "-"), (function.__doc__ or "").strip().partition("\n")[0]

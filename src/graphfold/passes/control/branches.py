@@ -7,7 +7,6 @@ from graphfold.ops.families.control import Conditional
 from graphfold.ops.families.elementwise import Clip, Not, Relu
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.op import Op, origin
-from graphfold.passes.cleanup import operation
 from graphfold.passes.control.editing import (
     content,
     drop_outputs,
@@ -18,11 +17,13 @@ from graphfold.passes.control.editing import (
     rebuild,
 )
 from graphfold.passes.control.inlining import can_inline, holds_kept, inline
+from graphfold.passes.simplify.cleanup import operation
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 
-@rule(Conditional, early=True)
+@rule(Conditional, phase=Phase.PRUNE)
 def decided_branch(node: Conditional, rw: Rewriter) -> Replacement:
     """If(c) is one of its branches, where constants, shapes or an enclosing If decide c."""
     branch = node.taken or _taken_around(node)
@@ -116,7 +117,7 @@ def _work(node: Node, rw: Rewriter) -> Hashable:
     return operation(node, rw), tuple(map(content, node.inputs))
 
 
-@rule(Conditional, late=True)
+@rule(Conditional, phase=Phase.FINISH)
 def common_end(node: Conditional, rw: Rewriter) -> Replacement:
     """If(c, f(a), f(b)) = f(If(c, a, b))."""
     if len(node.bodies) != 2:

@@ -10,9 +10,10 @@ from graphfold.ops.families.elementwise import Elementwise, Identity
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.reshaping import Flatten, Transpose, Unsqueeze
 from graphfold.ops.op import axis_in, origin
-from graphfold.passes.chains.broadcasts import takes_any_elements
 from graphfold.passes.control.editing import content, drop_outputs, hoist, is_available_outside, is_movable, rebuild
 from graphfold.passes.control.inlining import can_inline, holds_kept, inline
+from graphfold.passes.movement.broadcasts import takes_any_elements
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter, is_removable
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -105,7 +106,7 @@ def _needed_in_body(node: Loop) -> set[Node]:
     return needed
 
 
-@rule(Loop, late=True)
+@rule(Loop, phase=Phase.FINISH)
 def loop_invariant(node: Loop, rw: Rewriter) -> Replacement:
     """What is the same in every trip is computed once, if the loop is sure to run or the op can't fail."""
     if not node.bodies:

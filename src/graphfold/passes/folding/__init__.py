@@ -1,5 +1,1 @@
-"""Constant folding."""
-
-from graphfold.passes.folding import nodes, regions
-
-RULES = [*nodes.RULES, *regions.RULES]
+"""Ops on constants, computed beforehand."""

@@ -10,6 +10,7 @@ from graphfold.ir.graph import ABSENT, Constant, Node, Value
 from graphfold.ir.tensor import SMALL_BYTES, ArrayTensor, Tensor
 from graphfold.ops.op import Op
 from graphfold.rewrite.budget import FREE_BYTES, freed_bytes
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, graph_rule, rule
 
@@ -20,7 +21,7 @@ class _LeftToRuntime(dict[Node, bool]):
     """Nodes on constants that no kernel here computes, and whether the runtime has had its turn."""
 
 
-@rule(Op, early=True)
+@rule(Op, phase=Phase.PRUNE)
 def fold_known_elements(node: Op, rw: Rewriter) -> Replacement:
     """A small integer tensor whose elements follow from shapes and constants is a constant."""
     for value in node.outputs:

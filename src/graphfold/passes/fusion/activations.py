@@ -14,10 +14,9 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import Abs, Add, Clip, Div, Erf, Mul, Tanh
 from graphfold.ops.families.fused import Gelu, HardSigmoid, HardSwish, Mish, Softplus, Softsign
 from graphfold.ops.op import Op
-from graphfold.passes.fusion import affine
-from graphfold.passes.fusion.affine import Affine, as_step
-from graphfold.passes.fusion.missed import can_fuse
-from graphfold.passes.fusion.polynomials import (
+from graphfold.passes.analysis import affine
+from graphfold.passes.analysis.affine import Affine, as_step
+from graphfold.passes.analysis.polynomials import (
     ARITHMETIC,
     Expander,
     Polynomial,
@@ -28,7 +27,8 @@ from graphfold.passes.fusion.polynomials import (
     results,
     sources,
 )
-from graphfold.passes.fusion.rounding import may_round
+from graphfold.passes.analysis.rounding import may_round
+from graphfold.passes.fusion.missed import can_fuse
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 

@@ -9,8 +9,9 @@ from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.quantizing import Dequantize
 from graphfold.ops.families.reducing import ReduceMean
 from graphfold.ops.op import Op
-from graphfold.passes.fusion.commuting import data_uses
-from graphfold.passes.fusion.rounding import decides_integer, may_round
+from graphfold.passes.analysis.commuting import data_uses
+from graphfold.passes.analysis.rounding import decides_integer, may_round
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -30,7 +31,7 @@ def _is_float(value: Value) -> bool:
     return value.dtype is not None and value.dtype.is_float
 
 
-@rule(Mul, reading=(Reciprocal, Div), late=True)
+@rule(Mul, reading=(Reciprocal, Div), phase=Phase.FINISH)
 def multiply_by_reciprocal(node: Mul, rw: Rewriter) -> Replacement:
     """x * (1 / y) = x / y."""
     for factor in node.inputs:
@@ -75,7 +76,7 @@ def add_negated(node: Add | Sub, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Add, reading=MatMul, late=True)
+@rule(Add, reading=MatMul, phase=Phase.FINISH)
 def product_and_sum_as_gemm(node: Add, rw: Rewriter) -> Replacement:
     """a @ b + c = gemm(a, b, c), on matrices."""
     for product in node.inputs if len(node.inputs) == 2 else ():
@@ -104,7 +105,7 @@ def product_and_sum_as_gemm(node: Add, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(ReduceMean, late=True)
+@rule(ReduceMean, phase=Phase.FINISH)
 def mean_as_global_pool(node: ReduceMean, rw: Rewriter) -> Replacement:
     """The mean over an image that a convolution reads is a global pool, which runtimes keep in their own layout."""
     shape = node.x.shape

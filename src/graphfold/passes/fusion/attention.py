@@ -11,16 +11,17 @@ from graphfold.ops.families.fused import Attention
 from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.families.reducing import Softmax
 from graphfold.ops.families.reshaping import Transpose
-from graphfold.passes.fusion.affine import as_step
+from graphfold.passes.analysis.affine import as_step
+from graphfold.passes.analysis.rounding import may_round
 from graphfold.passes.fusion.missed import can_fuse
-from graphfold.passes.fusion.rounding import may_round
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 _SWAP_LAST = (0, 1, 3, 2)
 
 
-@rule(Softmax, late=True)
+@rule(Softmax, phase=Phase.FINISH)
 def fuse_attention(node: Softmax, rw: Rewriter) -> Replacement:
     """softmax(q @ transpose(k) * s) @ v = attention(q, k, v), without a mask and where no size can be 0."""
     mixing, scores, scale = node.output.sole_reader, node.x, 1.0

@@ -22,8 +22,8 @@ from graphfold.ops.families.elementwise import (
 from graphfold.ops.families.fused import Clamp, LeakyRelu, PRelu, Relu6
 from graphfold.ops.families.linear import BatchNorm
 from graphfold.ops.op import Op
-from graphfold.passes.fusion import affine
-from graphfold.passes.fusion.affine import as_step, has_no_negative_zero
+from graphfold.passes.analysis import affine
+from graphfold.passes.analysis.affine import as_step, has_no_negative_zero
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 

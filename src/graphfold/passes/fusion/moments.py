@@ -17,8 +17,16 @@ from graphfold.ops.families.linear import GlobalAveragePool
 from graphfold.ops.families.reducing import Reduce, ReduceMean, ReduceSum
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.op import Op
-from graphfold.passes.fusion.affine import Affine, as_step
-from graphfold.passes.fusion.polynomials import Expander, Polynomial, is_close, matches, private_nodes, results, sources
+from graphfold.passes.analysis.affine import Affine, as_step
+from graphfold.passes.analysis.polynomials import (
+    Expander,
+    Polynomial,
+    is_close,
+    matches,
+    private_nodes,
+    results,
+    sources,
+)
 
 type Axes = tuple[int, ...]
 

@@ -20,14 +20,15 @@ from graphfold.ops.families.generating import Fill, ShapeOf
 from graphfold.ops.families.reducing import ReduceMax, ReduceMean, ReduceSum, Softmax
 from graphfold.ops.families.reshaping import Reshape, Transpose
 from graphfold.ops.op import Op
-from graphfold.passes.fusion import affine
-from graphfold.passes.fusion.affine import Affine
-from graphfold.passes.fusion.commuting import data_uses
+from graphfold.passes.analysis import affine
+from graphfold.passes.analysis.affine import Affine
+from graphfold.passes.analysis.commuting import data_uses
+from graphfold.passes.analysis.polynomials import private_nodes
+from graphfold.passes.analysis.rounding import may_round
 from graphfold.passes.fusion.missed import can_fuse
 from graphfold.passes.fusion.moments import Axes, Match, as_reduction, match_normalization
-from graphfold.passes.fusion.polynomials import private_nodes
-from graphfold.passes.fusion.rounding import may_round
 from graphfold.rewrite.budget import freed_bytes
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -45,7 +46,7 @@ def fuse_normalization(node: Op, rw: Rewriter) -> Replacement:
     return _fuse(node, rw, pins_layout=False)
 
 
-@rule(Sqrt, Rsqrt, Pow, late=True)
+@rule(Sqrt, Rsqrt, Pow, phase=Phase.FINISH)
 def fuse_normalization_by_transposes(node: Op, rw: Rewriter) -> Replacement:
     """The same for a normalization beside a Transpose, if choosing the layout did not remove that."""
     return _fuse(node, rw, pins_layout=True) if node in rw.state(_BesideTranspose) else None

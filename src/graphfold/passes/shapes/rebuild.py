@@ -171,3 +171,6 @@ class _Plan(Cookbook):
                 rw.replace(value, built[recipe])
             elif isinstance(node, Reshape) and built[recipe] is not node.inputs[1]:
                 rw.replace(value, rw.with_data(node, node.x, target=built[recipe]))
+
+
+RULES = [shape_arithmetic]

@@ -7,11 +7,12 @@ from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.graph import Value
 from graphfold.ops.builder import Builder
 from graphfold.ops.families.reshaping import Flatten, Reshape, Squeeze, Unsqueeze, copies_safely
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 
-@rule(Reshape, early=True)
+@rule(Reshape, phase=Phase.PRUNE)
 def constant_target(node: Reshape, rw: Rewriter) -> Replacement:
     """A computed target becomes a constant, with 0 and -1 where they are right at every size."""
     shape = node.output.shape
@@ -67,3 +68,6 @@ def equal_targets(
             yield target
         for axis in range(len(result)) if not unsure else unsure if len(unsure) == 1 else ():
             yield (*target[:axis], -1, *target[axis + 1 :])
+
+
+RULES = [constant_target]

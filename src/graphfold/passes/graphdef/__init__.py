@@ -1,0 +1,20 @@
+"""Rules for what only TensorFlow has."""
+
+from graphfold.passes.graphdef.switches.gates import FlowGates
+from graphfold.passes.table import Listed
+
+GATES = FlowGates
+TABLE = [
+    Listed("switches", "graphdef.switches.edges"),
+    Listed("switches", "graphdef.switches.branches"),
+    Listed("switches", "graphdef.switches.unrolling"),
+    Listed("switches", "graphdef.switches.loops"),
+    Listed("switches", "graphdef.switches.calls"),
+    Listed("idioms", "graphdef.idioms.biases"),
+    Listed("idioms", "graphdef.idioms.conv1d"),
+    Listed("idioms", "graphdef.idioms.copies"),
+    Listed("idioms", "graphdef.idioms.dilation"),
+    Listed("idioms", "graphdef.idioms.fills"),
+    Listed("idioms", "graphdef.idioms.lists"),
+    Listed("idioms", "graphdef.idioms.subscripts"),
+]

@@ -1,0 +1,1 @@
+"""Conditionals and loops made of Switch and Merge nodes, and control edges."""

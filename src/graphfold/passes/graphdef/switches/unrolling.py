@@ -1,0 +1,126 @@
+"""Loops that run their body never or once, found by trying their first trips on small constants."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import MAX_ENTRIES, Node, Value
+from graphfold.ops.copying import Copier
+from graphfold.ops.families.elementwise import And, Elementwise
+from graphfold.ops.graphdef import functional
+from graphfold.ops.graphdef.flow import Enter, Exit, LoopCond, Switch
+from graphfold.ops.op import Op
+from graphfold.passes.graphdef.switches.conditions import is_effect
+from graphfold.passes.graphdef.switches.frames import Loop, loop_of
+from graphfold.passes.graphdef.switches.gates import flow_gates
+from graphfold.rewrite.rewriter import Rewriter
+from graphfold.rewrite.rule import Replacement, rule
+
+type Known = dict[Value, Array | None]
+
+
+@rule(LoopCond)
+def short_loop(node: LoopCond, rw: Rewriter) -> Replacement:
+    """A loop that runs its body never or once is its first state, or that body."""
+    loop = loop_of(node, rw)
+    trips = None if loop is None else _trips(loop, node)
+    if loop is None or trips is None or any(member.keep for member in loop.members):
+        return None
+    gates = flow_gates(rw)
+    goes_on = gates.conditions.facts(next(iter(node.output.uses))).sides[1]
+    last = [member for member in loop.members if not gates.conditions.of(member) & goes_on]
+    exits = [leaving for variable in loop.variables for leaving in variable.exits]
+    first = [member for member in loop.members if member not in exits] if trips else []
+    if any(isinstance(member, LoopCond) and member is not node for member in (*first, *last)):
+        return None
+    trip = _Trip(loop, last, _Trip(loop, first, None, rw) if trips else None, rw)
+    effects = [trip.copies[member] for member in last if is_effect(member)]
+    for leaving in exits:
+        result = gates.anchors.copy(trip.values[leaving.output], effects)
+        with gates.suspended():
+            rw.replace(leaving.output, result)
+        gates.redirect(leaving, [result.producer])
+    return None
+
+
+def _trips(loop: Loop, condition: LoopCond) -> int | None:
+    state = {variable.merge.output: _small(variable.enter.x) for variable in loop.variables}
+    for trip in range(2):
+        values = _simulate(loop, state)
+        holds = values[condition.output]
+        if holds is None or holds.size != 1:
+            return None
+        if not holds:
+            return trip
+        state = {variable.merge.output: values[variable.next.x] for variable in loop.variables}
+    return None
+
+
+def _small(value: Value) -> Array | None:
+    return value.array if value.tensor is not None and value.tensor.size <= MAX_ENTRIES else None
+
+
+def _simulate(loop: Loop, state: Mapping[Value, Array | None]) -> Known:
+    """The small values of one trip that follow from its state."""
+    values = dict(state)
+    for node in loop.members:
+        for value in node.outputs:
+            if value not in values:
+                values[value] = _small(value) if value.tensor is not None else _computed(node, value, values)
+    return values
+
+
+def _computed(node: Node, value: Value, values: Known) -> Array | None:
+    if not isinstance(node, Op) or node.keep:
+        return None
+    if (source := node.forwarded(value.index)) is not None:
+        return values.get(source)
+    arrays = [array for array in map(values.get, node.data) if array is not None]
+    if isinstance(node, And) and any(array.ndim == 0 and not array for array in arrays):
+        return np.array(False)  # If the other side is no scalar, the loop's Switch fails anyway.
+    if not isinstance(node, Elementwise) or not node.pure or len(arrays) < len(node.data):
+        return None
+    try:
+        result = node.evaluate(*arrays)
+    except ValueError, TypeError, OverflowError:
+        return None
+    return None if result is None or np.size(result) > MAX_ENTRIES else np.asarray(result)
+
+
+class _Trip(Copier):
+    """Copies of a loop's nodes outside of it. Each part of its frame becomes an Identity with the same edges."""
+
+    def __init__(self, loop: Loop, nodes: Sequence[Node], previous: _Trip | None, rw: Rewriter) -> None:
+        super().__init__()
+        self.anchors = flow_gates(rw).anchors
+        variables = {variable.merge.output: variable for variable in loop.variables}
+        finished = [previous.copies[variable.next] for variable in loop.variables] if previous else []
+        for node in nodes:
+            if isinstance(node, Enter):
+                self._pass_on(node, node.x, node.controls)
+            elif node.outputs and (variable := variables.get(node.output)) is not None:
+                source = previous.values[variable.next.output] if previous else self.values[variable.enter.output]
+                self._pass_on(node, source, finished)
+            elif node.feeds_back or isinstance(node, (Exit, LoopCond)) or _is_header_switch(node):
+                x, *predicate = self.mapped(node.inputs)
+                self._pass_on(
+                    node, x, [*(value.producer for value in predicate), *map(self.copies.__getitem__, node.controls)]
+                )
+            else:
+                rw.insert(self.copy(node))
+
+    def blank(self, node: Node) -> Node:
+        return functional.linked_copy(node)
+
+    def _pass_on(self, node: Node, source: Value, controls: Sequence[Node]) -> None:
+        copy = self.anchors.copy(source, controls)
+        self.copies[node] = copy.producer
+        self.values.update(dict.fromkeys(node.outputs, copy))
+
+
+def _is_header_switch(node: Node) -> bool:
+    return isinstance(node, Switch) and node.is_in_loop_header
+
+
+RULES = [short_loop]

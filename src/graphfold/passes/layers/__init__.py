@@ -1,0 +1,1 @@
+"""Convolutions, pools and products that do the same with less."""

@@ -1,0 +1,1 @@
+"""Transposes that meet, or that lie close enough to be seen together."""

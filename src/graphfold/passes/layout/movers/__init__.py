@@ -1,0 +1,1 @@
+"""How each kind of op runs in another layout, and what that costs."""

@@ -1,0 +1,1 @@
+"""Chooses the layouts of whole regions at once."""

@@ -1,0 +1,1 @@
+"""Runs of ops that move data, made shorter."""

@@ -1,0 +1,1 @@
+"""Scales, shifts and batch norms, moved into weights."""
