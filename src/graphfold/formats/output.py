@@ -172,7 +172,8 @@ def _append(file: BinaryIO, piece: Piece) -> Iterator[int]:
         file.flush()
         at, stop = piece.offset, piece.offset + piece.nbytes
         while at < stop:
-            sent = os.sendfile(file.fileno(), piece.store.fileno(), at, min(stop - at, _SEND_BYTES))
+            with piece.store.opened() as source:
+                sent = os.sendfile(file.fileno(), source.fileno(), at, min(stop - at, _SEND_BYTES))
             if not sent:
                 raise ModelError(f"{piece.store.path} was cut short while it was being read")
             at += sent

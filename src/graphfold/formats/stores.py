@@ -2,10 +2,9 @@
 
 import mmap
 import os
-import threading
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
 
 from graphfold.errors import ModelError
@@ -27,23 +26,35 @@ class MemoryStore:
 
 
 class FileStore:
-    """An open file. It is read and not mapped, since mapped pages would count as the process's memory."""
+    """A file that is open only while it is read, so a model may have any number, and nothing needs closing.
+
+    It is read and not mapped, since mapped pages would count as the process's memory.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = path.open("rb", buffering=0)
-        self._lock = threading.Lock()
-        self.size = os.fstat(self._file.fileno()).st_size
-        weakref.finalize(self, self._file.close)
+        self._real = path.resolve()
+        with self._real.open("rb", buffering=0) as file:
+            self._version = _version(file)
+        self.size = self._version[0]
 
-    def fileno(self) -> int:
-        return self._file.fileno()
+    @contextmanager
+    def opened(self) -> Iterator[FileIO]:
+        """The file as it first was. If it has changed by the end of the block, what was read is not to be used."""
+        try:
+            file = self._real.open("rb", buffering=0)
+        except OSError as error:
+            raise ModelError(f"{self.path} can no longer be read: {str(error.strerror).lower()}") from error
+        with file:
+            self._require_unchanged(file)
+            yield file
+            self._require_unchanged(file)
 
     def read(self, offset: int, length: int) -> bytes:
-        with self._lock:
-            self._file.seek(offset)
-            data = self._file.read(length)
-            while len(data) < length and (more := self._file.read(length - len(data))):  # One read stops at 2 GB.
+        with self.opened() as file:
+            file.seek(offset)
+            data = file.read(length)
+            while len(data) < length and (more := file.read(length - len(data))):  # One read stops at 2 GB.
                 data += more
         if len(data) != length:
             raise ModelError(f"{self.path} was cut short while it was being read")
@@ -52,8 +63,18 @@ class FileStore:
     @contextmanager
     def mapped(self) -> Iterator[Buffer]:
         """The whole file, for a scan that skips most of it."""
-        with mmap.mmap(self.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
+        with self.opened() as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
             yield buffer
+
+    def _require_unchanged(self, file: FileIO) -> None:
+        if _version(file) != self._version:
+            raise ModelError(f"{self.path} was changed while it was being read")
+
+
+def _version(file: FileIO) -> tuple[int, ...]:
+    """A program that writes a file can set the time of modification back, but not that of the last change."""
+    status = os.fstat(file.fileno())
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
 
 type Source = MemoryStore | FileStore

@@ -23,8 +23,8 @@ _LOCATION_KEY = b"\x0a\x08location"
 
 
 class OnnxDocument(Document):
-    def __init__(self, source: Source, payloads: Payloads, folder: Path | None, request: Request) -> None:
-        self.payloads, self._tensors = payloads, TensorReader(payloads, folder)
+    def __init__(self, source: Source, payloads: Payloads, origin: Path | None, request: Request) -> None:
+        self.payloads, self._tensors = payloads, TensorReader(payloads, origin)
         proto = payloads.parse(pb.ModelProto, source)
         reader = Reader(proto, self._tensors, request)
         self.model, self.dialect = reader.read(), reader.dialect
@@ -32,9 +32,9 @@ class OnnxDocument(Document):
         self.model.is_edited |= bool(request.outputs)
         self._strays: dict[bytes, Tensor] = {}
         """External tensors in places that the reader passes over, such as training graphs, by `_place`."""
-        if folder is not None and proto.SerializeToString().count(_LOCATION_KEY) > self._tensors.external_count:
+        if origin is not None and proto.SerializeToString().count(_LOCATION_KEY) > self._tensors.external_count:
             self._strays = {_place(tensor): self._tensors.read_external(tensor) for tensor in external_tensors(proto)}
-        self.data_files = list(self._tensors.data_files)
+        self.data_files = [store.path for store in self._tensors.stores.values()]
 
     def save(self, target: Path, *, external_data: bool = False, on_progress: Progress | None = None) -> int:
         output.check(target, spared=self.data_files)
@@ -97,7 +97,7 @@ def load(path: Path, request: Request) -> Document:
         source: Source = MemoryStore(text.parsed(path.read_text("utf-8-sig")))
     else:
         source = FileStore(path)
-    return OnnxDocument(source, Payloads(PAYLOAD_FIELDS), path.parent, request)
+    return OnnxDocument(source, Payloads(PAYLOAD_FIELDS), path, request)
 
 
 def from_message(message: Any, request: Request) -> Document:

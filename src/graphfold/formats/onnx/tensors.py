@@ -1,15 +1,15 @@
 """TensorProto to Tensor and back, wherever the elements are kept."""
 
 import math
-import os
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
 
 from graphfold.errors import ModelError
+from graphfold.formats.companions import companion
 from graphfold.formats.onnx.schema import pb
 from graphfold.formats.payloads import STUB_BYTES, Payloads, Piece, joined, length
 from graphfold.formats.stores import FileStore
@@ -34,11 +34,12 @@ _PAGE = 4096
 
 
 class TensorReader:
-    def __init__(self, payloads: Payloads, folder: Path | None) -> None:
+    def __init__(self, payloads: Payloads, origin: Path | None) -> None:
         self.payloads = payloads
-        self.folder = folder
-        """Where external data is. A message in memory has no such place."""
-        self.data_files: dict[Path, FileStore] = {}
+        self.origin = origin
+        """The model's file, beside which external data is. A message in memory has none."""
+        self.stores: dict[str, FileStore] = {}
+        """The data files, by their locations."""
         self.external_bytes = 0
         self.external_count = 0
 
@@ -52,7 +53,7 @@ class TensorReader:
         if dtype is None or proto.HasField("segment"):
             return None
         if proto.data_location == pb.TensorProto.EXTERNAL:
-            return None if self.folder is None else self._external(proto, dtype, shape, self.folder)
+            return None if self.origin is None else self._external(proto, dtype, shape, self.origin)
         if dtype is dtypes.STRING:
             _check_length(proto, len(proto.string_data), math.prod(shape), "strings")
             return ArrayTensor(np.array(list(proto.string_data), object).reshape(shape), dtype)
@@ -65,36 +66,31 @@ class TensorReader:
 
     def read_external(self, proto: pb.TensorProto) -> Tensor:
         """The bytes of an external tensor of any type, known here or not."""
-        assert self.folder is not None
+        assert self.origin is not None
         stated = {entry.key: entry.value for entry in proto.external_data}.get("length", "")
         tensor = self.read(proto)
         if tensor is None and not _is_number(stated):
             raise ModelError(f"tensor {proto.name!r} has external data of an unknown type and length")
-        return tensor or self._external(proto, dtypes.UINT8, (int(stated),), self.folder)
+        return tensor or self._external(proto, dtypes.UINT8, (int(stated),), self.origin)
 
-    def _external(self, proto: pb.TensorProto, dtype: DType, shape: tuple[int, ...], folder: Path) -> Tensor:
+    def _external(self, proto: pb.TensorProto, dtype: DType, shape: tuple[int, ...], origin: Path) -> Tensor:
         entries = {entry.key: entry.value for entry in proto.external_data}
         location, nbytes = entries.get("location", ""), dtype.bytes_for(math.prod(shape))
         where = f"tensor {proto.name!r} has its data in {location!r}"
         if not location or not isinstance(location, str) or dtype is dtypes.STRING:
             raise ModelError(f"tensor {proto.name!r} is marked as external, but is of strings or names no file")
-        # Judged by the name alone, because a model cache is made of links that lead elsewhere.
-        if any(kind(location).anchor or ".." in kind(location).parts for kind in (PurePosixPath, PureWindowsPath)):
-            raise ModelError(f"{where}, which is outside the model's folder")
-        path = folder / location
-        if path not in self.data_files:
-            if not os.path.isfile(path):
-                raise ModelError(f"{where}, which is missing")
-            self.data_files[path] = FileStore(path)
+        if location not in self.stores:
+            self.stores[location] = FileStore(companion(origin, location, where))
+        store = self.stores[location]
         offset, stated = entries.get("offset") or "0", entries.get("length") or str(nbytes)
         if not (_is_number(offset) and _is_number(stated)):
             raise ModelError(f"{where}, at an offset or with a length that is no number")
         _check_length(proto, int(stated), nbytes, "bytes")
-        if int(offset) + nbytes > self.data_files[path].size:
+        if int(offset) + nbytes > store.size:
             raise ModelError(f"{where}, which is too short")
         self.external_bytes += nbytes
         self.external_count += 1
-        return StoredTensor(dtype, shape, self.data_files[path], int(offset))
+        return StoredTensor(dtype, shape, store, int(offset))
 
 
 def _is_number(text: str | bytes) -> bool:
