@@ -73,7 +73,7 @@ def transform(source: object, target: Path | None, options: Options, progress: P
     document = _read(source, options)
     if target is not None:
         formats.check_target(document, target)
-        if options.external_data and (document.dialect.name != "onnx" or formats.is_text(target)):
+        if options.external_data and (not document.format.has_external_data or formats.is_text(target)):
             raise OptionError("only a binary ONNX model can have external data")
         if any(path.resolve() == target.resolve() for path in options.report):
             raise OptionError(f"a report would take the place of the model {target}")
@@ -130,8 +130,7 @@ def _optimized(document: Document, source: object, options: Options, progress: P
     progress.begin("Optimizing")
     options, original = interface.with_names(document, options), all_nodes(document.model)
     context = pipeline.run(document, options, on_progress=lambda done, left: progress.update(done, done + left))
-    report = Report(context, original, pipeline.all_rules(options, [document.dialect.name]), options)
-    report.source = document.origin
+    report = Report(document, context, original, pipeline.all_rules(options, [document.dialect.name]), options)
     if options.verifies:
         progress.begin("Verifying")
         report.verdict = compare(source, document, options, redo)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from graphfold import interface, passes, runtimes
 from graphfold.errors import unknown_name
 from graphfold.formats.document import Document
+from graphfold.formats.format import FORMATS
 from graphfold.options import Options
 from graphfold.passes.layout.solver.interface import change_interface
 from graphfold.rewrite import driver
@@ -12,7 +13,7 @@ from graphfold.rewrite.budget import Budget
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rule import Rule
 
-DIALECTS = ("onnx", "graphdef")
+DIALECTS = tuple(dict.fromkeys(format.dialect for format in FORMATS))
 
 
 def run(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from graphfold.formats.format import Format
 from graphfold.ir.graph import Model, Node
 from graphfold.ops.dialect import Dialect
 
@@ -21,6 +22,7 @@ class Request(NamedTuple):
 
 
 class Document:
+    format: Format
     model: Model
     dialect: Dialect
     origin: Path | None = None

@@ -4,9 +4,7 @@ import re
 from pathlib import Path
 
 from graphfold.errors import ModelError
-
-TEXT_FORMATS = {".onnxtxt": "onnx", ".onnxtext": "onnx", ".pbtxt": "graphdef"}
-UNFROZEN = ("SavedModel", "checkpoint")
+from graphfold.formats.format import GRAPHDEF, ONNX, TEXT_FORMATS, Format
 
 _HEAD_BYTES = 512
 _NOT_A_MODEL = "not an ONNX model or a GraphDef"
@@ -36,10 +34,10 @@ _MISNAMED_TEXT = {rb"<\s*ir_version\s*:": ".onnxtxt", rb"(#[ -~\r\n]*?)?node\s*\
 _SAVED_MODEL = rb"\x08\x01\x12[\x80-\xff]+[\x00-\x7f]\x0a|saved_model_schema_version"
 
 
-def kind_of(path: Path) -> str:
-    """A format's name, or one of `UNFROZEN`. For anything else, the error says what it is."""
+def format_of(path: Path) -> Format:
+    """For anything that is of none, the error says what it is."""
     if path.is_dir():
-        return _kind_of_folder(path)
+        return _format_of_folder(path)
     if path.exists() and not path.is_file():
         raise ModelError("it is a device or a pipe, not a file")
     with path.open("rb") as file:
@@ -48,9 +46,9 @@ def kind_of(path: Path) -> str:
         raise ModelError("it is empty")
     suffix = path.suffix.lower()
     if re.match(_SAVED_MODEL, head):
-        return "SavedModel"
+        raise not_frozen("SavedModel")
     if suffix in (".meta", ".index", ".ckpt") or suffix.startswith(".data-0") or head.startswith(b"model_checkpoint"):
-        return "checkpoint"
+        raise not_frozen("checkpoint")
     for pattern, what in _STRANGERS.items():
         if re.match(pattern, head):
             raise ModelError(f"it is {what}")
@@ -60,14 +58,23 @@ def kind_of(path: Path) -> str:
         if re.match(_TEXT_START + pattern, head):
             raise ModelError(f"it is a model in text form, whose name must end in {proper}")
     # Field 1 comes first: ONNX's is a number, the IR version, and a GraphDef's is a message, a node.
-    by_first_field = {0x08: "onnx", 0x0A: "graphdef"}.get(head[0])
-    return by_first_field or ("graphdef" if suffix == ".pb" else "onnx")
+    by_first_field = {0x08: ONNX, 0x0A: GRAPHDEF}.get(head[0])
+    return by_first_field or (GRAPHDEF if suffix == ".pb" else ONNX)
 
 
-def _kind_of_folder(path: Path) -> str:
+def not_frozen(kind: str) -> ModelError:
+    """What to tell someone who has a SavedModel or a checkpoint."""
+    if kind == "SavedModel":
+        how = "pass a signature to convert_variables_to_constants_v2"
+    else:
+        how = "restore it and call tf.compat.v1.graph_util.convert_variables_to_constants"
+    return ModelError(f"it is a {kind}, not a frozen graph; to freeze it, {how} (docs/graphdef.md has the recipe)")
+
+
+def _format_of_folder(path: Path) -> Format:
     if any(path.glob("saved_model.pb*")):
-        return "SavedModel"
+        raise not_frozen("SavedModel")
     if (path / "checkpoint").exists() or any(path.glob("*.index")):
-        return "checkpoint"
+        raise not_frozen("checkpoint")
     models = sorted([*path.glob("*.onnx"), *path.glob("*.pb")])
     raise ModelError("it is a folder" + (f"; did you mean {models[0]}?" if models else ""))

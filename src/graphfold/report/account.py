@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphfold.formats import output
+from graphfold.formats.document import Document
 from graphfold.ir.graph import Constant, Input, Model, Node, Value
 from graphfold.passes.layout.solver import audit
 from graphfold.report import hints
@@ -45,14 +46,16 @@ class Declined(NamedTuple):
 
 
 class Report:
-    source: Path | None = None
     target: Path | None = None
     written: int | None = None
     """The size of the result's files, if it was written."""
     verdict: Verdict | None = None
     """The outcome of `verify=True`."""
 
-    def __init__(self, context: Context, original: list[Node], rules: Sequence[Rule], options: Options) -> None:
+    def __init__(
+        self, document: Document, context: Context, original: list[Node], rules: Sequence[Rule], options: Options
+    ) -> None:
+        self.format, self.source = document.format, document.origin
         self.context = context
         self.options = options
         self.original = original

@@ -16,6 +16,7 @@ from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.op import Op
 from graphfold.options import flag
+from graphfold.passes import of_dialect
 from graphfold.passes.fusion.missed import missed_savings
 from graphfold.passes.layout.solver.audit import layout_hints
 from graphfold.report.text import counted, size
@@ -47,13 +48,10 @@ def _flags(report: Report) -> Iterator[Hint]:
     for node in report.context.model.graph.nodes:
         if isinstance(node, Conditional) and not node.keep and (source := _sole_input(node.condition)) is not None:
             savings[source] += 1 + min(map(_op_count, node.graphs), default=0)
-    if report.context.dialect.name == "graphdef":
-        from graphfold.passes.graphdef.switches.hints import savings as of_switches
-
-        for predicate, if_false, if_true in of_switches(report.context.model.graph):
-            if (source := _sole_input(predicate)) is not None:
-                is_false = source is predicate and source.dtype is dtypes.BOOL
-                savings[source] = max(savings[source], if_false if is_false else min(if_false, if_true))
+    for predicate, if_false, if_true in of_dialect(report.context.dialect.name).savings(report.context.model.graph):
+        if (source := _sole_input(predicate)) is not None:
+            is_false = source is predicate and source.dtype is dtypes.BOOL
+            savings[source] = max(savings[source], if_false if is_false else min(if_false, if_true))
     for value, nodes in savings.most_common(3):
         option = _option("bind", value.name, "false" if value.dtype is dtypes.BOOL else "<value>")
         yield Hint(option, f"decides a conditional, which removes at least {counted(nodes, 'node')}")
@@ -146,13 +144,9 @@ def _is_near_transpose(port: Value) -> bool:
 def _opset(report: Report) -> Iterator[Hint]:
     """The oldest opset that has every op that the run would have liked to build."""
     dialect, savings = report.context.dialect, missed_savings(report.context)
-    if dialect.name != "onnx" or not savings:
-        return
-    from graphfold.ops.onnx.dialect import NEWEST_OPSET, OnnxDialect  # A GraphDef run does not need it.
-
     saved = {
         newer.version: sum(count for wanted, count in savings.items() if newer.supports(*wanted))
-        for newer in map(OnnxDialect, range(dialect.version + 1, NEWEST_OPSET + 1))
+        for newer in of_dialect(dialect.name).newer_opsets(dialect)
     }
     if any(saved.values()):
         best = max(saved, key=saved.__getitem__)

@@ -28,7 +28,7 @@ def build(report: Report) -> dict[str, Any]:
     return {
         "version": LAYOUT_VERSION,
         "graphfold": __version__,
-        "format": report.context.dialect.name,
+        "format": report.format.name,
         "source": report.source and str(report.source),
         "target": report.target and str(report.target),
         "before": report.before._asdict(),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from graphfold.ir.graph import Constant, Input, Node
+from graphfold.passes import of_dialect
 from graphfold.report.text import Style, counted, listed, printable, size, table
 from graphfold.rewrite.rule import Rule
 
@@ -18,7 +19,7 @@ _MOST_ROWS = 15
 def summary(report: Report, style: Style, *, verbose: bool = False) -> str:
     title = " -> ".join(str(path) for path in (report.source, report.target) if path is not None)
     head = [style("bold", printable(title))] if title else []
-    if report.context.dialect.name == "graphdef" and not report.options.outputs:
+    if not (report.format.declares_outputs or report.options.outputs):
         names = listed([port.name for port in report.outputs], _MOST_ROWS)
         head.append(printable(f"The end nodes were taken as outputs, which --outputs overrides: {names}"))
     return _joined([head, *_outcome(report, style, verbose)])
@@ -27,11 +28,8 @@ def summary(report: Report, style: Style, *, verbose: bool = False) -> str:
 def description(report: Report, style: Style, *, verbose: bool = False) -> str:
     """The model as it was read, and then what optimizing it gives."""
     dialect, most = report.context.dialect, None if verbose else _MOST_ROWS
-    kind = "ONNX" if dialect.name == "onnx" else "TensorFlow GraphDef"
-    opsets = {node.domain or "ai.onnx": node.version for node in report.original if node.version}
-    facts = [kind, size(report.before.file_bytes), counted(report.before.nodes, "node")]
-    if dialect.name == "onnx":
-        facts += [f"opset {domain} {version}" for domain, version in ({"ai.onnx": dialect.version} | opsets).items()]
+    facts = [report.format.title, size(report.before.file_bytes), counted(report.before.nodes, "node")]
+    facts += of_dialect(dialect.name).opsets(dialect, report.original)
     ops = [(op, f"{count:,}") for op, count in report.before.ops.items()]
     return _joined(
         [

@@ -36,3 +36,4 @@ class Library(NamedTuple):
 
 ONNX_RUNTIME = Library("ONNX Runtime", "onnxruntime")
 TENSORFLOW = Library("TensorFlow", "tensorflow")
+LIBRARIES = {library.module: library for library in (ONNX_RUNTIME, TENSORFLOW)}

@@ -38,8 +38,8 @@ class Pairing:
         Inference(original.model.space).infer_graph(original.model.graph)
         self._name_of, self._is_own_work = original.dialect.tensor_name, is_own_work
         self.inputs, self.their_inputs = inputs_of(original.model.graph), inputs_of(candidate.model.graph)
-        # A GraphDef declares no outputs, and its end nodes include those for training and saving.
-        self._declares_outputs = original.dialect.name != "graphdef"
+        # Where no outputs are declared, the end nodes include those for training and saving.
+        self._declares_outputs = original.format.declares_outputs
         chooser = original if self._declares_outputs or is_own_work else candidate
         self.outputs = list({self._name_of(name): None for name in chooser.model.graph.output_names if name})
         self.bound = self._arrays(checks.bind)

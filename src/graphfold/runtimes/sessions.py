@@ -8,7 +8,7 @@ from typing import Any
 
 from graphfold.formats.document import Document
 from graphfold.ir.dtypes import Array
-from graphfold.runtimes.availability import ONNX_RUNTIME, TENSORFLOW
+from graphfold.runtimes.availability import LIBRARIES
 
 type Feed = Mapping[str, Array]
 type Results = dict[str, Any]
@@ -35,11 +35,10 @@ class Session:
 
 def start(document: Document, *, is_original: bool = False) -> Session:
     """An original runs as the user gave it wherever that is possible, so no fault of graphfold's can hide."""
-    library = {"onnx": ONNX_RUNTIME, "graphdef": TENSORFLOW}[document.dialect.name]
     try:
-        module = import_module(f"{__package__}.{document.dialect.name}_session")
+        module = import_module(f"{__package__}.{document.format.name}_session")
     except Exception as error:  # A build that does not fit its NumPy can raise anything.
-        raise UnavailableError(library.lack(error)) from error
+        raise UnavailableError(LIBRARIES[document.format.runtime].lack(error)) from error
     session: Session = module.start(document, is_original=is_original)
     return session
 

@@ -13,6 +13,7 @@ from graphfold.formats.graphdef.reader import Reader
 from graphfold.formats.graphdef.schema import PAYLOAD_FIELDS, GraphDef
 from graphfold.formats.graphdef.writer import Writer
 from graphfold.formats.payloads import MAX_MESSAGE_BYTES, Payloads, Piece, joined, length
+from graphfold.formats.sniffing import not_frozen
 from graphfold.formats.stores import FileStore, MemoryStore, Source
 from graphfold.ir.graph import Node
 
@@ -55,7 +56,7 @@ def load(path: Path, request: Request) -> Document:
         return GraphDefDocument(source, request)
     except ModelError as error:
         if _is_meta_graph(source):
-            raise ModelError(not_frozen("checkpoint's MetaGraph")) from error
+            raise not_frozen("checkpoint's MetaGraph") from error
         raise
 
 
@@ -64,15 +65,6 @@ def from_message(message: Any, request: Request) -> Document:
         return GraphDefDocument(MemoryStore(message.SerializeToString()), request)
     except EncodeError as error:
         raise ModelError("a GraphDef can't hold more than 2 GB") from error
-
-
-def not_frozen(kind: str) -> str:
-    """What to tell someone who has a SavedModel or a checkpoint."""
-    if kind == "SavedModel":
-        how = "pass a signature to convert_variables_to_constants_v2"
-    else:
-        how = "restore it and call tf.compat.v1.graph_util.convert_variables_to_constants"
-    return f"it is a {kind}, not a frozen graph; to freeze it, {how} (docs/graphdef.md has the recipe)"
 
 
 def _is_meta_graph(source: Source) -> bool:
@@ -91,6 +83,6 @@ def _parse_text(text: str) -> bytes:
         data: bytes = text_format.Parse(text, GraphDef()).SerializeToString()
     except (text_format.ParseError, RecursionError) as error:
         if "meta_info_def" in text:
-            raise ModelError(not_frozen("SavedModel" if "meta_graphs" in text else "checkpoint")) from error
+            raise not_frozen("SavedModel" if "meta_graphs" in text else "checkpoint") from error
         raise ModelError(f"it is not a GraphDef in text form: {' '.join(str(error).split())[:200]}") from error
     return data

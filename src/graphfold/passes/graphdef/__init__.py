@@ -1,6 +1,7 @@
 """Rules for what only TensorFlow has."""
 
 from graphfold.passes.graphdef.switches.gates import FlowGates
+from graphfold.passes.graphdef.switches.hints import savings as savings
 from graphfold.passes.table import Listed
 
 GATES = FlowGates
@@ -18,3 +19,4 @@ TABLE = [
     Listed("idioms", "graphdef.idioms.lists"),
     Listed("idioms", "graphdef.idioms.subscripts"),
 ]
+opsets = newer_opsets = lambda *_: ()  # TensorFlow has none.
