@@ -7,11 +7,22 @@ import signal
 import sys
 from typing import NoReturn
 
+_ENDINGS = [ending for ending in signal.Signals if ending.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
+
+
+def _interrupt(*_: object) -> NoReturn:
+    """Unwind, so that half-written files are removed. A closing terminal signals twice, which must not stop that."""
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
 
 def run() -> NoReturn:
     gc.disable()  # A graph is full of cycles that all stay alive, so collecting would only cost time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting BLAS threads takes longer than most runs.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a half-written file is removed.
+    for ending in _ENDINGS:
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # As nohup leaves it.
+            signal.signal(ending, _interrupt)
     try:
         from graphfold.cli import main
 

@@ -162,3 +162,71 @@ def test_an_inner_tensor_as_the_output():
 @pytest.mark.skipif(onnx.defs.onnx_opset_version() != NEWEST_OPSET, reason="the table is of another release of onnx")
 def test_the_signatures_are_those_of_the_standard():
     assert Path(signatures.__file__).with_suffix(".txt").read_text().splitlines()[1:] == list(onnx_signatures.lines())
+
+
+def field(number, content):
+    """A field of bytes, for a number below 16."""
+    return bytes([number << 3 | 2]) + TensorProto(raw_data=content).SerializeToString()[1:]
+
+
+def with_initializer(model, tensor):
+    """A second `graph` field, which a parser merges into the first."""
+    return model.SerializeToString() + field(7, field(5, tensor))
+
+
+def optimized_file(folder, content):
+    (folder / "in.onnx").write_bytes(content)
+    graphfold.optimize_file(folder / "in.onnx", folder / "out.onnx")
+    return onnx.load(folder / "out.onnx")
+
+
+@pytest.mark.parametrize("op", ["Identity", "Neg"])
+@pytest.mark.parametrize("cuts", [[256], [300], [2], [598], [1, 300, 301]], ids=str)
+@pytest.mark.parametrize(("name", "kind"), [("float", np.float32), ("double", np.float64)])
+def test_a_packed_field_in_several_runs_is_joined(tmp_path, name, kind, cuts, op):
+    array = np.arange(1, 601, dtype=kind)
+    parts = [TensorProto(**{f"{name}_data": run}) for run in np.split(array, cuts)]
+    head = TensorProto(name="w", dims=[600], data_type=helper.np_dtype_to_tensor_dtype(array.dtype))
+    model = parse(f"g ({name}[600] x) => ({name}[600] y) {{ v = {op} (w) y = Max (x, v) }}")
+    result = optimized_file(tmp_path, with_initializer(model, b"".join(p.SerializeToString() for p in [head, *parts])))
+    assert np.array_equal(numpy_helper.to_array(result.graph.initializer[0]), -array if op == "Neg" else array)
+
+
+def test_an_unknown_group_is_passed_on_unread(tmp_path):
+    start, end = b"\xa3\x06", b"\xa4\x06"
+    group = start + start + b"\x08\x01" + end + field(9, b"\xff" * 2000) + end
+    tensor = numpy_helper.from_array(np.arange(600, dtype=np.float32), "w").SerializeToString()
+    model = parse("g (float[600] x) => (float[600] y) { v = Identity (x) y = Max (v, w) }")
+    result = optimized_file(tmp_path, with_initializer(model, group + tensor) + group)
+    assert result.graph.initializer[0].SerializeToString() == tensor + group
+    assert result.SerializeToString().endswith(group)
+    with pytest.raises(ModelError, match="damaged"):
+        optimized_file(tmp_path, with_initializer(model, tensor) + start)
+
+
+@pytest.mark.parametrize("code", [TensorProto.FLOAT6E2M3, TensorProto.FLOAT6E3M2, TensorProto.INT4, TensorProto.UINT2])
+def test_narrow_elements_in_a_list_are_read(tmp_path, code):
+    array = (np.arange(5001) % 4).astype(helper.tensor_dtype_to_np_dtype(code))
+    model = parse("g () => (float[5001] y) { y = com.example.Use (w) }")
+    model.graph.initializer.append(helper.make_tensor("w", code, array.shape, array))
+    onnx.save(model, tmp_path / "in.onnx")
+    graphfold.optimize_file(tmp_path / "in.onnx", tmp_path / "out.onnx", external_data=True)
+    assert (tmp_path / "out.onnx.data").read_bytes() == numpy_helper.from_array(array).raw_data
+
+
+def test_external_data_with_a_length_of_zero_has_the_length_of_its_shape(tmp_path):
+    model = graph("v = Neg (w) y = Max (x, v)")
+    place = [{"key": key, "value": value} for key, value in {"location": "w", "offset": "4", "length": "0"}.items()]
+    model.graph.initializer.add(name="w", data_type=1, dims=[2], data_location="EXTERNAL", external_data=place)
+    (tmp_path / "w").write_bytes(np.float32([1, 2, 3, 4]).tobytes())
+    result = optimized_file(tmp_path, model.SerializeToString())
+    assert numpy_helper.to_array(result.graph.initializer[0]).tolist() == [-2, -3]
+
+
+def test_standard_ops_whose_opset_is_not_imported_are_left_alone():
+    model = graph("a = Identity (x) y = ai.onnx.ml.Scaler <offset = [0.5], scale = [2.0]> (a)")
+    del model.opset_import[:]
+    with pytest.raises(ModelError, match="imports no opset at all"):
+        graphfold.optimize(model)
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    assert graphfold.optimize(model) == model

@@ -1,7 +1,9 @@
 """Nothing is lost: whenever writing stops, the old model or the new one is there whole."""
 
 import os
+import re
 import stat
+import tempfile
 import threading
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from fuzz.damage import capped
 import graphfold
 from graphfold.errors import GraphfoldError, OptionError
 from graphfold.formats import onnx as onnx_format
+from graphfold.formats.graphdef.schema import GraphDef
 from support.onnx import ops, parse, weights
 
 A, B = weights(600), weights(600, seed=1)
@@ -205,3 +208,91 @@ def test_only_a_model_that_replaces_its_original_is_synced(tmp_path, monkeypatch
     onnx.save(parse("g (float[2] x) => (float[2] y) { y = Sin(x) }"), tmp_path / "in.onnx")
     graphfold.optimize_file(tmp_path / "in.onnx", tmp_path / name)
     assert len(synced) == syncs
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="needs a folder for files under /dev")
+def test_a_link_under_dev_is_no_device(tmp_path):
+    before = saved(tmp_path / "m.onnx").read_bytes()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        link = Path(folder, "m.onnx")
+        link.symlink_to(tmp_path / "m.onnx")
+        graphfold.optimize_file(link, link)
+        assert (ops(onnx.load(link)), is_whole(link)) == ("Max Mul", True)
+    assert (tmp_path / "m.onnx").read_bytes() == before
+
+
+def test_a_descriptor_is_written_into_unless_it_is_the_input(tmp_path):
+    path = saved(tmp_path / "m.onnx")
+    with (tmp_path / "out").open("w+b") as out, path.open("r+b") as same:
+        (tmp_path / "link").symlink_to(f"/dev/fd/{out.fileno()}")
+        graphfold.optimize_file(path, tmp_path / "link")
+        assert ops(onnx.load_from_string(out.read())) == "Max Mul"
+        with pytest.raises(OptionError, match="descriptor of the model"):
+            graphfold.optimize_file(path, f"/dev/fd/{same.fileno()}")
+    assert onnx.load(path) == model()
+
+
+@pytest.mark.parametrize("ending", ["SIGHUP", "SIGTERM", "SIGQUIT"])
+@pytest.mark.parametrize(("handler", "status", "written"), [("SIG_DFL", 130, []), ("SIG_IGN", 0, ["out.onnx"])])
+def test_a_signal_leaves_no_hidden_file_and_an_ignored_one_stays_so(tmp_path, ending, handler, status, written):
+    saved(tmp_path / "m.onnx")
+    code = f"""
+        import signal, sys
+        from graphfold.__main__ import run
+        signal.signal(signal.{ending}, signal.{handler})
+        def signal_at(event, arguments):  # Once with the files half written, and again as they are removed.
+            if event in ("os.chmod", "os.remove"):
+                signal.raise_signal(signal.{ending})
+        sys.addaudithook(signal_at)
+        sys.argv[1:] = "optimize", "m.onnx", "out.onnx"
+        open("out.onnx", "w").close()
+        run()
+    """
+    assert capped(code, tmp_path).returncode == status
+    assert [name for name, content in contents(tmp_path).items() if name != "m.onnx" and content] == written
+    assert names(tmp_path) == ["m.onnx", "out.onnx"]
+
+
+def test_a_report_does_not_need_the_files_that_were_replaced(tmp_path):
+    body = "t = Transpose<perm=[1,0]>(x) p = Mul(t, w) r = ReduceSum(p, axes) c = CumSum(r, axis) y = Identity(c)"
+    proto = parse(f"g (float[30,40] x) => (float[40,1] y) {{ {body} }}", w=weights(40, 30), axes=[1], axis=0)
+    path = tmp_path / "m.onnx"
+    onnx.save(proto, path, save_as_external_data=True, location="m.onnx.data", size_threshold=0)
+    report = graphfold.optimize_file(path, path, skip=["layout"], report=[tmp_path / "r.html", tmp_path / "r.json"])
+    assert len(report.transposes) == 1
+
+
+@pytest.mark.parametrize("code", [code for code in onnx.TensorProto.DataType.values() if code])
+def test_text_holds_a_weight_whole_or_is_refused(tmp_path, code):
+    items = np.array([b"a", b'"', b""], object) if code == onnx.TensorProto.STRING else np.array([1, 1 / 3, 1])
+    array = items.astype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    proto = parse("g () => (float[3] y) { y = com.example.Use (w) }")
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(array, "w"))
+    proto.graph.node[0].doc_string = "Text has no place for this, and does without."
+    onnx.save(proto, tmp_path / "m.onnx")
+    if re.match(r"COMPLEX|U?INT[24]$|FLOAT[46]E", onnx.TensorProto.DataType.Name(code)):
+        with pytest.raises(GraphfoldError, match="can't hold the elements of tensor 'w'"):
+            graphfold.optimize_file(tmp_path / "m.onnx", tmp_path / "out.onnxtxt")
+        assert names(tmp_path) == ["m.onnx"]
+    else:
+        graphfold.optimize_file(tmp_path / "m.onnx", tmp_path / "out.onnxtxt")
+        (written,) = onnx.parser.parse_model((tmp_path / "out.onnxtxt").read_text()).graph.initializer
+        assert onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(written), "w") == proto.graph.initializer[0]
+
+
+def test_text_without_a_sparse_weight_is_refused(tmp_path):
+    proto = parse("g (float[3] x) => (float[3] y) { y = Add(x, w) }")
+    parts = map(onnx.numpy_helper.from_array, [np.float32([5]), np.int64([1])], "wi")
+    proto.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [3]))
+    onnx.save(proto, tmp_path / "m.onnx")
+    with pytest.raises(GraphfoldError, match="can't hold this model's sparse_initializer"):
+        graphfold.optimize_file(tmp_path / "m.onnx", tmp_path / "out.onnxtxt")
+
+
+def test_text_without_the_unknown_fields_of_a_graphdef_is_refused(tmp_path):
+    graph = GraphDef(node=[{"name": "c", "op": "Custom"}])
+    graph.node[0].attr["table"].tensor.MergeFromString(b"\xf8\x3e\x07")
+    (tmp_path / "g.pb").write_bytes(graph.SerializeToString())
+    with pytest.raises(GraphfoldError, match="text can't hold"):
+        graphfold.optimize_file(tmp_path / "g.pb", tmp_path / "g.pbtxt")
+    assert names(tmp_path) == ["g.pb"]

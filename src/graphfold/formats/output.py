@@ -37,8 +37,15 @@ def is_among(path: Path, others: Iterable[Path]) -> bool:
 
 def is_stream(target: Path) -> bool:
     """A device or a pipe. /dev/stdout is one even while it leads to a file."""
-    is_descriptor = os.path.islink(target) and target.absolute().parts[1] in ("dev", "proc")
-    return is_descriptor or (os.path.exists(target) and not os.path.isfile(target))
+    return os.path.exists(target) and (not os.path.isfile(target) or _is_descriptor(target))
+
+
+def _is_descriptor(path: Path) -> bool:
+    """Whether a name that exists leads to its file through one of a process's descriptors."""
+    folder = path.parent.resolve()
+    if folder.full_match("/proc/**/fd") or folder.full_match("/dev/fd"):
+        return True
+    return path.is_symlink() and _is_descriptor(folder / path.readlink())
 
 
 def reason(error: OSError) -> str:
@@ -52,6 +59,8 @@ def write(
     check(target)
     with _Staging(target, length(pieces), on_progress, origin).open() as staging:
         if is_stream(target):
+            if staging.replaces_original:
+                raise OptionError(f"cannot write {target}: it is a descriptor of the model that is being read")
             with target.open("wb") as file:
                 file.writelines(chunk for piece in pieces for chunk in _chunks(piece))
         else:

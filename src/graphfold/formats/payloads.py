@@ -24,6 +24,7 @@ STUB_BYTES = 1024
 MAX_MESSAGE_BYTES = 2**31 - 1
 _MAX_DEPTH = 100
 _FIXED_WIDTHS = {1: 8, 5: 4}
+_GROUP_ENDS = {3: 1, 4: -1}
 
 
 class Payloads:
@@ -51,13 +52,22 @@ class Payloads:
             return None
         return self._tensors[int(struct.unpack_from("<f", data, len(self._mark))[0])]
 
+    def restored(self, data: bytes) -> list[Piece]:
+        """A field's content with tensors for its stubs. A list can come in several runs, which protobuf joins."""
+        pieces: list[Piece] = []
+        start = 0
+        while (at := data.find(self._mark, start)) >= 0:
+            pieces += (data[start:at], self.find(data[at : at + STUB_BYTES]) or data[at : at + STUB_BYTES])
+            start = at + STUB_BYTES
+        return [piece for piece in (*pieces, data[start:]) if piece]
+
     def parse[M: Message](self, kind: type[M], source: Source) -> M:
         """The message in `source`, with stubs for its payloads."""
 
-        def to_stub(start: int, stop: int) -> bytes:
+        def to_stub(start: int, stop: int) -> list[Piece]:
             if stop - start == STUB_BYTES and self.find(buffer[start:stop]) is not None:
-                return buffer[start:stop]
-            return self.stub(StoredTensor(dtypes.UINT8, (stop - start,), source, start))
+                return [buffer[start:stop]]
+            return [self.stub(StoredTensor(dtypes.UINT8, (stop - start,), source, start))]
 
         try:
             with source.mapped() as buffer:
@@ -70,13 +80,13 @@ class Payloads:
         """The message's bytes, with tensors in place of its stubs."""
         data = message.SerializeToString(deterministic=True)
 
-        def from_stub(start: int, stop: int) -> Piece:
-            return self.find(data[start:stop]) or data[start:stop]
+        def from_stub(start: int, stop: int) -> list[Piece]:
+            return self.restored(data[start:stop])
 
         return self._swap(data, 0, len(data), message.DESCRIPTOR, from_stub, 0) if self._mark in data else [data]
 
     def _swap(
-        self, buffer: Buffer, start: int, stop: int, kind: Any, swap: Callable[[int, int], Piece], depth: int
+        self, buffer: Buffer, start: int, stop: int, kind: Any, swap: Callable[[int, int], list[Piece]], depth: int
     ) -> list[Piece]:
         if depth > _MAX_DEPTH:
             raise ModelError(f"its messages are nested more than {_MAX_DEPTH} deep")
@@ -86,7 +96,7 @@ class Payloads:
             if field is None:
                 continue
             if field.full_name in self._fields:
-                inner = [swap(first, last)]
+                inner = swap(first, last)
             elif field.message_type is not None:
                 inner = self._swap(buffer, first, last, field.message_type, swap, depth + 1)
             else:
@@ -107,6 +117,7 @@ def joined(pieces: Iterable[Piece]) -> bytes:
 
 def _long_fields(buffer: Buffer, at: int, stop: int) -> Iterator[tuple[int, int, int, int]]:
     """For each long field: its number, where its length is, and where its content starts and stops."""
+    open_groups = 0  # Neither format has groups, so what one holds is unknown, whatever its number.
     while at < stop:
         tag = buffer[at]
         if tag & 0x87 == 2:  # Most fields are short, with one byte for the tag and one or two for the length.
@@ -120,12 +131,14 @@ def _long_fields(buffer: Buffer, at: int, stop: int) -> Iterator[tuple[int, int,
         if tag & 7 == 2:
             size, first = _read_varint(buffer, header)
             at = first + size
-            if size >= STUB_BYTES and at <= stop:
+            if size >= STUB_BYTES and at <= stop and not open_groups:
                 yield tag >> 3, header, first, at
         elif tag & 7 == 0 and tag:
             at = _read_varint(buffer, header)[1]
         elif tag & 7 in _FIXED_WIDTHS:
             at = header + _FIXED_WIDTHS[tag & 7]
+        elif tag & 7 in _GROUP_ENDS:
+            at, open_groups = header, open_groups + _GROUP_ENDS[tag & 7]
         else:
             raise DecodeError("not a field")
     if at > stop:

@@ -33,8 +33,8 @@ class FileStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._real = path.resolve()
-        with self._real.open("rb", buffering=0) as file:
+        self._absolute = path.absolute()
+        with self._absolute.open("rb", buffering=0) as file:
             self._version = _version(file)
         self.size = self._version[0]
 
@@ -42,7 +42,7 @@ class FileStore:
     def opened(self) -> Iterator[FileIO]:
         """The file as it first was. If it has changed by the end of the block, what was read is not to be used."""
         try:
-            file = self._real.open("rb", buffering=0)
+            file = self._absolute.open("rb", buffering=0)
         except OSError as error:
             raise ModelError(f"{self.path} can no longer be read: {str(error.strerror).lower()}") from error
         with file:

@@ -79,13 +79,6 @@ def test_a_slice_may_be_shorter_than_its_bound():
     check(graph("float[N,T] x", "int64[2] y", body, two=[2]), sizes=[*SIZES, {"N": 5}])
 
 
-@pytest.mark.parametrize(("other", "label"), [("M", "N"), ("N", "N_1")])
-def test_annotations_give_one_name_only_to_sizes_that_are_equal(other, label):
-    text = f"g (float[N] x, float[{other}] z) => (float[?] y) {{ i = Identity(x) s = Sin(i) y = Concat<axis=0>(s, z) }}"
-    (info,) = check(text).graph.value_info
-    assert info.type.tensor_type.shape.dim[0].dim_param == label
-
-
 def test_a_size_that_may_be_zero_is_not_stated_past_the_last_axis_of_the_input():
     body = "c = Concat<axis=0>(nv, middle, last) y = Reshape(x, c)"
     check(graph("float[N,4,T,3] x", "float[?,?,?,?,?,?] y", body, middle=[2, 2, 1, -1], last=[3]), sizes=SIZES[:3])
@@ -103,9 +96,3 @@ def test_a_size_that_may_be_zero_is_not_stated_past_the_last_axis_of_the_input()
 )
 def test_a_size_that_may_be_zero_does_not_come_to_copy_another(body):
     check(graph("float[N,T] x", "float[?,?] y, int64[2] c", body, minus=[-1], one=[1]), sizes=SIZES[:3])
-
-
-def test_a_size_that_follows_from_the_data_is_annotated_without_a_name():
-    text = "g (float[N] x) => (int64[1,?] y) { c = Identity(x) i = NonZero(c) y = Neg(i) }"
-    (info,) = check(text).graph.value_info
-    assert [dim.WhichOneof("value") for dim in info.type.tensor_type.shape.dim] == ["dim_value", None]

@@ -30,9 +30,7 @@ class GraphDefDocument(Document):
         if length(pieces) > MAX_MESSAGE_BYTES:
             raise ModelError("the result would be over 2 GB, which a GraphDef can't hold")
         if is_text(target):
-            from google.protobuf import text_format
-
-            pieces = [text_format.MessageToBytes(GraphDef.FromString(joined(pieces)))]
+            pieces = [_printed(joined(pieces))]
         output.write(target, pieces, on_progress, self.origin)
         return length(pieces)
 
@@ -86,3 +84,14 @@ def _parse_text(text: str) -> bytes:
             raise not_frozen("SavedModel" if "meta_graphs" in text else "checkpoint") from error
         raise ModelError(f"it is not a GraphDef in text form: {' '.join(str(error).split())[:200]}") from error
     return data
+
+
+def _printed(serialized: bytes) -> bytes:
+    from google.protobuf import text_format
+
+    graph = GraphDef.FromString(serialized)
+    size = graph.ByteSize()
+    graph.DiscardUnknownFields()
+    if graph.ByteSize() < size:
+        raise ModelError("text can't hold the fields of this graph that have no known name; write a binary one")
+    return text_format.MessageToBytes(graph)

@@ -81,12 +81,16 @@ class OnnxDocument(Document):
         return self.payloads.serialize(self._written(tensors)), tensors.data
 
     def _written(self, tensors: TensorWriter) -> pb.ModelProto:
-        proto = Writer(self.model, self.dialect.version, tensors).write()
+        writer = Writer(self.model, self.dialect.version, tensors)
+        proto = writer.write()
         for tensor in list(external_tensors(proto)) if self._strays else ():
             if id(tensor) not in tensors.placed:
                 source = pb.TensorProto()
                 source.CopyFrom(tensor)
                 tensors.write(tensor, self._strays[_place(source)], source)
+        if self.model.is_edited:
+            size = length(self.payloads.serialize(proto)) + length(tensors.data)
+            writer.annotator.describe_the_rest(room=self.model.nbytes - size)
         return proto
 
 

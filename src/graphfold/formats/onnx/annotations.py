@@ -1,88 +1,115 @@
-"""The types that a written model declares: what was inferred, and the file's own word where nothing was."""
+"""The types that a written model declares: the file's own, corrected by what was inferred.
 
-from collections import Counter
+No dim gets a name that the file did not have, and no inner tensor gains one. ONNX Runtime acts on names: it shares
+buffers by them, and fuses Add and LayerNormalization, into a slower kernel, where both addends have the same ones.
+"""
+
 from collections.abc import Sequence
 
-from graphfold.formats.document import Namespace
 from graphfold.formats.onnx.schema import pb
-from graphfold.ir.dims import Expr, Shape
+from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Input, Model, Value
+from graphfold.ir.graph import Input, Model, Node, Value
 from graphfold.ops.onnx.types import CODES
 
-_LONGEST_NAME = 24
+_FRAMING_BYTES = 12
+"""At most this many bytes of tags and lengths go with an annotation's name and type."""
 
 
 class Annotator:
     def __init__(self, model: Model) -> None:
         self._relaid = model.relaid
-        self._labels = Counter(symbol.label for symbol in model.space.atoms)
-        self._names: dict[Expr, str | None] = {}
-        self._taken = Namespace(label for label in self._labels if label)
+        self._sizes: dict[str, Dim] = {}
+        """The one size that each name stands for."""
+        for value in model.graph.inputs:
+            for size in value.shape or ():
+                if not isinstance(size, int) and size.label:
+                    self._sizes.setdefault(size.label, size)
+        self._is_specialized = _is_specialized(model)
         self._types: dict[tuple[DType, Shape | None], pb.TypeProto] = {}
+        self._undeclared: list[tuple[pb.GraphProto, str, Value]] = []
 
-    def inferred(self, value: Value) -> pb.TypeProto | None:
-        if value.dtype is None or value.dtype not in CODES:
-            return None
-        key = value.dtype, value.shape
-        if key not in self._types:
-            self._types[key] = self._tensor_type(*key)
-        return self._types[key]
+    def describe_inner(self, graph: pb.GraphProto, name: str, value: Value, old: pb.ValueInfoProto | None) -> None:
+        """The type behind an unknown op is the file's word, which nobody could infer again."""
+        if old is not None or (value.dtype in CODES and type(value.producer) is Node):
+            self.describe(graph.value_info.add(), name, value, old)
+        elif value.dtype in CODES:
+            self._undeclared.append((graph, name, value))
+
+    def describe_the_rest(self, room: int) -> None:
+        """Annotate the inner tensors that the file did not, if all of them fit in this many bytes."""
+        for _, name, value in self._undeclared:
+            room -= len(name.encode()) + self._inferred(value).ByteSize() + _FRAMING_BYTES
+            if room < 0:
+                return
+        for graph, name, value in self._undeclared:
+            graph.value_info.add(name=name, type=self._inferred(value))
 
     def describe(self, info: pb.ValueInfoProto, name: str, value: Value, old: pb.ValueInfoProto | None) -> None:
-        """For a value inside the model, whose old annotation may be stale."""
+        """For a value inside the model. Its old annotation may be stale, and is corrected but not added to."""
         if old is not None:
             info.CopyFrom(old)
         info.name = name
-        if (inferred := self.inferred(value)) is not None and (old is None or value.shape is not None):
-            info.type.CopyFrom(inferred)
+        if value.dtype not in CODES or (old is not None and value.shape is None):
+            return
+        declared, shape = info.type.tensor_type, value.shape or ()
+        if not declared.elem_type or (declared.HasField("shape") and len(declared.shape.dim) != len(shape)):
+            info.type.CopyFrom(self._inferred(value))
+            return
+        declared.elem_type = CODES[value.dtype]
+        for dim, size in zip(declared.shape.dim, shape, strict=False):
+            if isinstance(size, int) and dim.WhichOneof("value"):
+                dim.dim_value = size
+            elif not dim.dim_param or self._sizes.setdefault(dim.dim_param, size) != size:
+                dim.ClearField("value")
 
     def describe_interface(
         self, info: pb.ValueInfoProto, name: str, value: Value, old: pb.ValueInfoProto | None
     ) -> None:
-        """For an input or output of the model, whose declaration changes only where it says less or is wrong."""
+        """For an input or output of the model, whose declaration changes only where it says nothing or is wrong."""
         if old is not None and name in self._relaid:
             old = _permuted(old, self._relaid[name])
-        if old is None or value.shape is None:
+        if old is None:
             self.describe(info, name, value, old)
+        else:
+            info.CopyFrom(old)
+        if value.shape is None or not info.type.HasField("tensor_type"):
             return
-        info.CopyFrom(old)
-        declared = info.type.tensor_type.shape if old.type.HasField("tensor_type") else None
-        if declared is None:
-            return
+        declared = info.type.tensor_type.shape
         if len(declared.dim) != len(value.shape) or not value.shape:
             declared.Clear()
             declared.dim.extend(pb.TensorShapeProto.Dimension() for _ in value.shape)
         for dim, size in zip(declared.dim, value.shape, strict=True):
             if isinstance(size, int):
-                dim.dim_value = size
+                if self._is_specialized or not dim.dim_param:
+                    dim.dim_value = size
             elif size.label and (isinstance(value.producer, Input) or not dim.dim_param):
                 dim.dim_param = size.label
 
-    def _tensor_type(self, dtype: DType, shape: Shape | None) -> pb.TypeProto:
-        proto = pb.TypeProto()
-        proto.tensor_type.elem_type = CODES[dtype]
-        if shape is not None:
-            proto.tensor_type.shape.SetInParent()
-            for size in shape:
-                if isinstance(size, int):
-                    proto.tensor_type.shape.dim.add(dim_value=size)
-                else:
-                    proto.tensor_type.shape.dim.add(dim_param=self._name(size))
-        return proto
+    def _inferred(self, value: Value) -> pb.TypeProto:
+        assert value.dtype is not None
+        key = value.dtype, value.shape
+        if key not in self._types:
+            self._types[key] = pb.TypeProto(tensor_type={"elem_type": CODES[value.dtype]})
+            if value.shape is not None:
+                dims = [{"dim_value": size} if isinstance(size, int) else {} for size in value.shape]
+                self._types[key].tensor_type.shape.CopyFrom(pb.TensorShapeProto(dim=dims))
+        return self._types[key]
 
-    def _name(self, size: Expr) -> str | None:
-        """Sizes have one name only if they are proved equal, whatever the inputs call them.
 
-        ONNX Runtime shares a buffer between tensors whose dims have the same names, and fails if they differ.
-        A size that can't be spelt from those of the inputs has no name.
-        """
-        if size.label and self._labels[size.label] == 1:
-            return size.label
-        if size not in self._names:
-            is_readable = len(spelt := repr(size)) <= _LONGEST_NAME and "?" not in spelt
-            self._names[size] = self._taken.claim(spelt) if is_readable else None
-        return self._names[size]
+def _is_specialized(model: Model) -> bool:
+    """Whether the user has bound an input or fixed a size. Only then does a number take the place of a name."""
+    source = model.source.graph
+    inputs = {value.name: value for value in model.graph.inputs}
+    constants = {tensor.name for tensor in source.initializer}
+    for info in source.input:
+        if info.name in inputs:
+            fixed = sum(isinstance(size, int) for size in inputs[info.name].shape or ())
+            if fixed > sum(dim.HasField("dim_value") and dim.dim_value >= 0 for dim in info.type.tensor_type.shape.dim):
+                return True
+        elif info.name not in constants:
+            return True
+    return False
 
 
 def _permuted(old: pb.ValueInfoProto, perm: Sequence[int]) -> pb.ValueInfoProto:

@@ -66,8 +66,8 @@ class Reader:
     def read(self) -> Model:
         if not self.proto.HasField("graph"):
             raise ModelError("it holds no graph")
-        if "" not in self.versions and any(node.domain in STANDARD_DOMAINS for node in self.proto.graph.node):
-            raise ModelError("it uses standard ops, but imports no opset for them")
+        if not self.versions and any(node.domain in STANDARD_DOMAINS for node in self.proto.graph.node):
+            raise ModelError("it uses standard ops, but imports no opset at all")
         functions = self._functions()
         model = Model(self._graph(self.proto.graph, self.request.outputs), self.space)
         model.source, model.functions = self.proto, functions

@@ -15,7 +15,7 @@ from graphfold.formats.payloads import STUB_BYTES, Payloads, Piece, joined, leng
 from graphfold.formats.stores import FileStore
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
-from graphfold.ir.tensor import ArrayTensor, StoredTensor, Tensor, unpack
+from graphfold.ir.tensor import ArrayTensor, StoredTensor, Tensor, pack, unpack
 from graphfold.ops.inference import MAX_RANK
 from graphfold.ops.onnx.types import CODES, DTYPES
 
@@ -58,7 +58,8 @@ class TensorReader:
             _check_length(proto, len(proto.string_data), math.prod(shape), "strings")
             return ArrayTensor(np.array(list(proto.string_data), object).reshape(shape), dtype)
         data = proto.raw_data or _typed_bytes(proto, dtype)
-        stored = self.payloads.find(data)
+        if (stored := self.payloads.find(data)) is None and len(data) > STUB_BYTES:
+            data = joined(self.payloads.restored(data))
         _check_length(proto, len(data) if stored is None else stored.nbytes, dtype.bytes_for(math.prod(shape)), "bytes")
         if isinstance(stored, StoredTensor):
             return StoredTensor(dtype, shape, stored.store, stored.offset)
@@ -69,7 +70,7 @@ class TensorReader:
         assert self.origin is not None
         stated = {entry.key: entry.value for entry in proto.external_data}.get("length", "")
         tensor = self.read(proto)
-        if tensor is None and not _is_number(stated):
+        if tensor is None and not (_is_number(stated) and (int(stated) or 0 in proto.dims)):
             raise ModelError(f"tensor {proto.name!r} has external data of an unknown type and length")
         return tensor or self._external(proto, dtypes.UINT8, (int(stated),), self.origin)
 
@@ -82,15 +83,17 @@ class TensorReader:
         if location not in self.stores:
             self.stores[location] = FileStore(companion(origin, location, where))
         store = self.stores[location]
-        offset, stated = entries.get("offset") or "0", entries.get("length") or str(nbytes)
+        offset, stated = entries.get("offset") or "0", entries.get("length") or "0"
         if not (_is_number(offset) and _is_number(stated)):
             raise ModelError(f"{where}, at an offset or with a length that is no number")
-        _check_length(proto, int(stated), nbytes, "bytes")
+        _check_length(proto, int(stated) or nbytes, nbytes, "bytes")  # Runtimes take 0 for no length at all.
         if int(offset) + nbytes > store.size:
             raise ModelError(f"{where}, which is too short")
         self.external_bytes += nbytes
         self.external_count += 1
-        return StoredTensor(dtype, shape, store, int(offset))
+        tensor = StoredTensor(dtype, shape, store, int(offset))
+        # Sizes and axes are asked for often, and by a report even after their file has been replaced.
+        return tensor if nbytes >= STUB_BYTES else ArrayTensor(tensor.array(), dtype)
 
 
 def _is_number(text: str | bytes) -> bool:
@@ -101,6 +104,8 @@ def _typed_bytes(proto: pb.TensorProto, dtype: DType) -> bytes:
     """What `raw_data` would hold. Narrow types keep their bit patterns in a list of int32."""
     field, stored = _TYPED_LISTS.get(dtype, ("int32_data", "<i4"))
     items = np.array(getattr(proto, field), stored)
+    if dtype.bits == 6:  # Narrower ones are already packed, a byte to an entry.
+        return pack(items.astype(np.uint8), dtype).tobytes()
     return (items if items.dtype.kind == "f" else items.astype(f"<u{max(dtype.bits // 8, 1)}")).tobytes()
 
 
@@ -111,6 +116,10 @@ def _check_length(proto: pb.TensorProto, found: int, needed: int, unit: str) -> 
 
 
 def external_tensors(message: Any) -> Iterator[pb.TensorProto]:
+    return (tensor for tensor in tensors_in(message) if tensor.data_location == pb.TensorProto.EXTERNAL)
+
+
+def tensors_in(message: Any) -> Iterator[pb.TensorProto]:
     """Those anywhere in a message, found without knowing what its fields mean."""
     pending = [message]
     while pending:
@@ -119,7 +128,7 @@ def external_tensors(message: Any) -> Iterator[pb.TensorProto]:
             for field, content in message.ListFields():
                 if field.message_type is not None:
                     pending += [content] if isinstance(content, Message) else content
-        elif message.data_location == pb.TensorProto.EXTERNAL:
+        else:
             yield message
 
 

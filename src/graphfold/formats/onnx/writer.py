@@ -187,9 +187,8 @@ class Writer:
         declared_already = {"", *outputs}
         for node in graph.nodes:
             for value in () if isinstance(node, (Constant, Input)) else node.outputs:
-                name, before = name_of[value], old.get(value.name or "")
-                if name not in declared_already and (value.dtype is not None or before is not None):
-                    annotator.describe(proto.value_info.add(), name, value, before)
+                if name_of[value] not in declared_already:
+                    annotator.describe_inner(proto, name_of[value], value, old.get(value.name or ""))
 
 
 def _is_only_copied(constant: Value) -> bool:
