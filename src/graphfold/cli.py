@@ -25,6 +25,7 @@ _COMMANDS = {
     ),
     "verify": ("run two models and compare their results", ("A", "B"), _OF_VERIFYING),
     "rules": ("list every rule, by pass", (), ["extensions"]),
+    "targets": ("list the programs that --target can name", (), ["extensions"]),
 }
 
 
@@ -74,6 +75,8 @@ def _execute(given: argparse.Namespace, options: Options) -> str:
             verdict = api.compare(given.A, given.B, options)
             api.require_same(verdict)
             text = printable(verdict.message)
+        elif given.command == "targets":
+            text = terminal.target_list(pipeline.own_targets(options), style)
         else:
             text = terminal.catalogue(pipeline.all_rules(options), style)
     return text

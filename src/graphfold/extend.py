@@ -1,4 +1,4 @@
-"""What is needed to add a rule or to describe a custom op. Pass either in the option `extensions`."""
+"""What is needed to add a rule, a custom op or a target. Pass any of them in the option `extensions`."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -16,6 +16,7 @@ from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Attr
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, Rule, graph_rule, rule
+from graphfold.targets.target import Limit, Target
 
 __all__ = [
     "AlongAxis",
@@ -24,6 +25,7 @@ __all__ = [
     "AxisMap",
     "Builder",
     "Elementwise",
+    "Limit",
     "Node",
     "Op",
     "Order",
@@ -31,6 +33,7 @@ __all__ = [
     "Replacement",
     "Rewriter",
     "Rule",
+    "Target",
     "Value",
     "custom_op",
     "dtypes",
@@ -60,7 +63,7 @@ def collect(items: Iterable[Any]) -> tuple[Any, ...]:
         elif _is_extension(item):
             found.append(item)
         else:
-            raise ValueError(f"expected a rule, a class marked with custom_op, or a Python file, not {item!r}")
+            raise ValueError(f"expected a rule, a target, a custom_op class or a Python file, not {item!r}")
     return tuple(dict.fromkeys(found))
 
 
@@ -72,9 +75,9 @@ def _defined_in(file: str) -> list[Any]:
     except Exception as error:
         raise OptionError(f"cannot load {file}: {type(error).__name__}: {error}") from error
     if not found:
-        raise ValueError(f"{file} defines no rule and no custom op")
+        raise ValueError(f"{file} defines no rule, no target and no custom op")
     return found
 
 
 def _is_extension(item: Any) -> bool:
-    return isinstance(item, Rule) or (isinstance(item, type) and "described" in vars(item))
+    return isinstance(item, (Rule, Target)) or (isinstance(item, type) and "described" in vars(item))

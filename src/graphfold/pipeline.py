@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from graphfold import interface, passes, runtimes
+from graphfold import interface, passes, runtimes, targets
 from graphfold.errors import unknown_name
 from graphfold.formats.document import Document
 from graphfold.formats.format import FORMATS
@@ -12,6 +12,7 @@ from graphfold.rewrite import driver
 from graphfold.rewrite.budget import Budget
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rule import Rule
+from graphfold.targets.target import Target
 
 DIALECTS = tuple(dict.fromkeys(format.dialect for format in FORMATS))
 
@@ -30,13 +31,14 @@ def run(
     if options.freeze_defaults:
         interface.freeze_defaults(document)
     interface.keep(document, options.keep)
-    context = Context(document.model, document.dialect)
+    audience = targets.audience(document.dialect.name, options.target, own_targets(options))
+    context = Context(document.model, document.dialect, audience)
+    context.layout = options.layout
     context.on_progress = on_progress
     context.gates = passes.gates(document.dialect.name)
     context.evaluator = runtimes.evaluator(document)
     if (growth := options.max_growth) is not None:
         context.budget = Budget(int(growth.nbytes + growth.share * document.model.nbytes))
-    document.dialect.preferred_layout = options.layout
     if options.opset is not None:
         from graphfold.passes.onnx.opsets import raise_opset
 
@@ -47,6 +49,10 @@ def run(
     if rules and (stop_after is None or len(context.journal.changes) < stop_after):
         driver.run(context, rules)
     return context
+
+
+def own_targets(options: Options) -> list[Target]:
+    return [item for item in options.extensions if isinstance(item, Target)]
 
 
 def all_rules(options: Options, dialects: Sequence[str] = DIALECTS) -> list[Rule]:

@@ -2,7 +2,7 @@ import pytest
 from onnx import helper
 
 import graphfold
-from graphfold import formats
+from graphfold import formats, targets
 from graphfold.errors import RuleCycleError
 from graphfold.formats.document import Request
 from graphfold.ops.families.elementwise import Abs, Neg
@@ -14,7 +14,7 @@ from support.onnx import ops, parse
 
 def run(text, *rules):
     document = formats.from_message(parse(text), Request())
-    context = Context(document.model, document.dialect)
+    context = Context(document.model, document.dialect, targets.audience("onnx"))
     driver.run(context, rules)
     return context
 

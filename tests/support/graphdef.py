@@ -100,6 +100,7 @@ def check(graph, *, feeds=({},), sizes=(3, 1), **options):
     """
     graph = build(graph) if callable(graph) else graph
     outputs, bound = options.setdefault("outputs", outputs_of(graph)), options.get("bind", {})
+    options.setdefault("target", "tensorflow")
     result = graphfold.optimize(graph, **options)
     is_dynamic = any(
         dim.size < 0 for node in graph.node if "shape" in node.attr for dim in node.attr["shape"].shape.dim

@@ -81,6 +81,7 @@ def check(model, *, sizes=None, feeds=({},), **options):
     every dynamic dim 3, then 1).
     """
     model = parse(model) if isinstance(model, str) else model
+    options.setdefault("target", "onnxruntime")
     result = graphfold.optimize(model, **options)
     onnx.checker.check_model(result)
     assert [info.name for info in result.graph.output] == [info.name for info in model.graph.output]

@@ -18,8 +18,10 @@ from graphfold.ops.op import Op
 class Builder:
     """A subclass says where the nodes go."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, layout: str = "NHWC") -> None:
         self.dialect = dialect
+        self.layout = layout
+        """The one layout that an op with a choice of them may be changed to."""
 
     def insert(self, node: Node) -> None:
         """Add a new node to the graph and infer its outputs."""
@@ -63,8 +65,7 @@ class Builder:
             for new, old in zip(copy.outputs, node.outputs, strict=True):
                 new.name = "" if old.name == "" else None
         if node.bodies:
-            copy.set_bodies(node.bodies)
-            node.bodies = ()
+            self._hand_over_bodies(node, copy)
         return self._finish(copy, params)
 
     def with_data[F: Op](self, node: F, *data: Value, **params: Any) -> Value:
@@ -72,6 +73,10 @@ class Builder:
         inputs = list(node.inputs)
         inputs[node.data_slots] = data
         return self.clone(node, inputs, **params).output
+
+    def _hand_over_bodies(self, node: Node, copy: Node) -> None:
+        copy.set_bodies(node.bodies)
+        node.bodies = ()
 
     def _finish[N: Node](self, node: N, params: dict[str, Any]) -> N:
         node.edited = True

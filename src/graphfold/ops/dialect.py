@@ -19,12 +19,10 @@ class Dialect:
     """The standard ops. Where several are of one family, the first is the one that is built."""
     runs_every_node: ClassVar[bool]
     """Every node of the main graph runs on every input, so what one requires holds throughout."""
-    transpose_ns_per_byte: ClassVar[float]
-    """What a Transpose takes in its runtime, against which other delays are weighed."""
     names_nodes: ClassVar[bool] = False
     """A tensor is named after its node, so only a first output can be given any name."""
-    most_broadcast_axes: ClassVar[float] = float("inf")
-    """Above this rank, its runtime broadcasts only some patterns of axes, so none may be changed."""
+    flushes_subnormals: ClassVar[bool] = False
+    """Its arithmetic reads and writes a subnormal float as zero."""
     has_data_formats: ClassVar[bool] = False
     """Its convolutions, pools and batch norms each say where their channels are."""
     matmul_takes_any_rank: ClassVar[bool] = False
@@ -33,8 +31,6 @@ class Dialect:
         self.version = version
         self.custom: dict[tuple[str, str], type[Node]] = {}
         """Ops that the user has described, by domain and type."""
-        self.preferred_layout = "NHWC"
-        """The one layout that an op with a choice of them may be changed to."""
         self._natives: dict[type[Node], str | None] = {}
 
     def classify(self, op_type: str, domain: str = "") -> type[Node]:
@@ -57,6 +53,10 @@ class Dialect:
 
     def runs(self, op_type: str, dtype: DType) -> bool:
         raise NotImplementedError
+
+    def flaw(self, node: Node) -> str | None:
+        """Why the format's own rules do not allow this node, at this version."""
+        return None
 
     def complete(self, node: Node) -> None:
         """Fill in the attributes of a new node that follow from its inputs and inferred outputs."""

@@ -82,6 +82,13 @@ class Op(Node):
         """The outputs as tensors that are computed when they are written, for large weights."""
         return None
 
+    def decompositions(self, build: Builder) -> Iterable[Sequence[Value]]:
+        """Its outputs from other ops, in each way that there is, the best first.
+
+        Each is built when it is asked for, and is gone again if the next is, so they share no node.
+        """
+        return ()
+
     def axis_map(self) -> AxisMap | None:
         """How axes pass through the op. None pins the layout of its inputs and outputs."""
         return None

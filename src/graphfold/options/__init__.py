@@ -48,13 +48,14 @@ class Options:
     output_layout = Option(forms.layouts, {}, "NAME=NCHW:NHWC...", "give an output with its axes in another order")
 
     # What may be rewritten
+    target = Option(forms.targets, (), "NAME,...", "the program that takes the result next (see `graphfold targets`)")
     keep = Option(forms.names, (), "NODE,...", "leave these nodes as they are")
     skip = Option(forms.names, (), "RULE,...", "do not apply these rules or passes")
     only = Option[tuple[str, ...] | None](forms.names, None, "RULE,...", "apply just these rules or passes")
     max_growth = Option(forms.growth, None, "SIZE", "how much folding may add to the file: 2MB, or 3% (the default)")
     opset = Option[int | None](forms.opset, None, "N", "raise an ONNX model's opset, so that more can be fused")
     layout = Option(forms.layout, "NHWC", "NHWC|NCHW", "the layout that a GraphDef's ops may be changed to (NHWC)")
-    extensions = Option(forms.extensions, (), "FILE.py...", "add the rules and custom ops that this file defines")
+    extensions = Option(forms.extensions, (), "FILE.py...", "add the rules, ops and targets that this file defines")
 
     # The result
     external_data = switch("write an ONNX model's weights to OUT.data")

@@ -43,6 +43,10 @@ def names(setting: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.replace("\\,", ",") for name in found))
 
 
+def targets(setting: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.lower() for name in names(setting)))
+
+
 def paths(setting: Any) -> tuple[Path, ...]:
     return tuple(Path(item).expanduser() for item in _items(setting))
 

@@ -52,4 +52,5 @@ TABLE = [
     Listed("layout", "layout.local.rows"),
     Listed("layout", "layout.local.unmoved"),
     Listed("layout", "layout.solver.relayout"),
+    Listed("legalizing", "legalizing"),
 ]

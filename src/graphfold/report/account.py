@@ -14,6 +14,7 @@ from graphfold.report import hints
 from graphfold.report.text import Style, percent_change, size
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rule import Rule
+from graphfold.targets.target import Limit
 
 if TYPE_CHECKING:
     from graphfold.options import Options
@@ -114,10 +115,20 @@ class Report:
         rejected = self.context.inference.rejected
         return [Declined(node, "inference", f"it may not run: {reason}") for node, reason in rejected if node.alive]
 
+    @property
+    def refused_before(self) -> list[tuple[Node, Limit]]:
+        """The nodes of the original that a named target refuses or gets wrong."""
+        return [(node, limit) for node, limits in self.context.journal.lacked.items() for limit in limits]
+
+    @cached_property
+    def refused(self) -> list[tuple[Node, Limit]]:
+        """Those of the result."""
+        return [(node, limit) for node in self.remaining for limit in self.context.audience.lacks(node)]
+
     @cached_property
     def transposes(self) -> list[audit.Remaining]:
         """The remaining Transposes with their bytes and why they stay, the largest first."""
-        found = audit.remaining_transposes(self.context.model, self.context.dialect)
+        found = audit.remaining_transposes(self.context)
         return sorted(found, key=lambda item: -(item.nbytes or 0))
 
     @cached_property

@@ -122,7 +122,7 @@ def _layouts(report: Report) -> Iterator[Hint]:
     graph = report.context.model.graph
     if report.after.transposed_bytes < _LEAST_BYTES or not any(map(_is_near_transpose, graph.inputs + graph.outputs)):
         return
-    for keyword, name, perm, saved in layout_hints(report.context.model, report.context.dialect):
+    for keyword, name, perm, saved in layout_hints(report.context):
         if saved >= _LEAST_BYTES and name not in getattr(report.options, keyword):
             option = _option(keyword, name, _LAYOUT_NAMES.get(tuple(perm)) or ",".join(map(str, perm)))
             yield Hint(option, f"changes that tensor's layout, and transposes {size(saved)} less in each inference")

@@ -25,6 +25,16 @@ def build(report: Report) -> dict[str, Any]:
     ]
     declined = [{"node": id_of(node), "rule": rule, "reason": reason} for node, rule, reason in report.declined]
     transposes = [{"node": id_of(node), "bytes": size, "reason": reason} for node, size, reason in report.transposes]
+    refused = [
+        {
+            "node": id_of(node),
+            "target": limit.consumer,
+            "limit": limit.name,
+            "reason": str(limit),
+            "option": limit.option,
+        }
+        for node, limit in report.refused
+    ]
     return {
         "version": LAYOUT_VERSION,
         "graphfold": __version__,
@@ -40,6 +50,8 @@ def build(report: Report) -> dict[str, Any]:
         "rules": [_rule(report, name, count) for name, count in report.rules.items()],
         "changes": changes,
         "declined": declined,
+        "targets": report.context.audience.named,
+        "refused": refused,
         "transposes": transposes,
         "nodes": _nodes(report, ids),
     }

@@ -4,16 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from graphfold import targets
+from graphfold.formats.format import FORMATS
 from graphfold.ir.graph import Constant, Input, Node
 from graphfold.passes import of_dialect
 from graphfold.report.text import Style, counted, listed, printable, size, table
 from graphfold.rewrite.rule import Rule
+from graphfold.targets.target import Limit, Target
 
 if TYPE_CHECKING:
     from graphfold.report.account import Port, Report
 
 _MOST_ROWS = 15
 """A longer list is cut short unless the user asks for all of it."""
+_MOST_NODES = 3
 
 
 def summary(report: Report, style: Style, *, verbose: bool = False) -> str:
@@ -38,6 +42,7 @@ def description(report: Report, style: Style, *, verbose: bool = False) -> str:
             _section("Outputs", [_port(port) for port in report.outputs], "<<<", style, most),
             _section("Ops", ops, "<>", style),
             _section("Weights", _weights(report.original), "<>>", style),
+            _refusals(report, report.refused_before, "as it is", style, verbose),
             [style("bold", "Optimizing it would give")],
             *_outcome(report, style, verbose),
         ]
@@ -51,9 +56,39 @@ def catalogue(rules: Sequence[Rule], style: Style) -> str:
     return _joined([_section(name, rows, "<<", style) for name, rows in passes.items()])
 
 
+def target_list(own: Sequence[Target], style: Style) -> str:
+    def row(target: Target) -> tuple[str, str]:
+        return target.name, f"probed on {target.probed}" if target.probed else ""
+
+    parts = []
+    for dialect in dict.fromkeys(format.dialect for format in FORMATS):
+        rows = [row(targets.built_in(dialect, name)) for name in targets.names(dialect) if name != targets.PORTABLE]
+        title = " and ".join(format.title for format in FORMATS if format.dialect == dialect)
+        parts.append(_section(title, [(targets.PORTABLE, "the default: suits all of these"), *rows], "<<", style))
+    return _joined([*parts, _section("From extensions", list(map(row, own)), "<<", style)])
+
+
+def _refusals(
+    report: Report, refused: Sequence[tuple[Node, Limit]], when: str, style: Style, verbose: bool
+) -> list[str]:
+    if not (named := printable(", ".join(report.context.audience.named))):
+        return []
+    if not refused:
+        return [style("green", f"No known limit of {named} is met {when}")]
+    groups: dict[tuple[str, Limit], list[str]] = {}
+    for node, limit in refused:
+        groups.setdefault((node.op_type, limit), []).append(str(node.label))
+    lines = [style("yellow", f"Refused or computed wrongly by {named} {when}")]
+    for (op_type, limit), labels in groups.items():
+        advice = f"; {limit.option} may help" if limit.option else ""
+        lines.append(printable(f"  {op_type}: {limit}{advice}"))
+        lines.append(printable(f"      {listed(labels, len(labels) if verbose else _MOST_NODES)}"))
+    return lines
+
+
 def _outcome(report: Report, style: Style, verbose: bool) -> list[list[str]]:
     hints = [f"  {style('cyan', printable(hint.option))}\n      {printable(hint.effect)}" for hint in report.hints]
-    parts = [_comparison(report, style, verbose)]
+    parts = [_comparison(report, style, verbose), _refusals(report, report.refused, "in the result", style, verbose)]
     if verbose:
         rules = [(name, f"{count:,}") for name, count in report.rules.items()]
         declined = [(str(item.node.label), item.rule, item.reason) for item in report.declined]

@@ -9,15 +9,18 @@ from graphfold.ops.inference import Inference
 from graphfold.rewrite.budget import DEFAULT_SHARE, Budget
 from graphfold.rewrite.gates import Gates
 from graphfold.rewrite.journal import Journal
+from graphfold.targets.target import Audience
 
 if TYPE_CHECKING:
     from graphfold.rewrite.rewriter import Rewriter
 
 
 class Context:
-    def __init__(self, model: Model, dialect: Dialect, *, growth: float = DEFAULT_SHARE) -> None:
+    def __init__(self, model: Model, dialect: Dialect, audience: Audience, *, growth: float = DEFAULT_SHARE) -> None:
         self.model = model
         self.dialect = dialect
+        self.audience = audience
+        self.layout = "NHWC"
         self.budget = Budget(int(model.nbytes * growth))
         self.inference = Inference(model.space)
         self.journal = Journal()

@@ -14,6 +14,7 @@ from graphfold.ir import order
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.index import RuleIndex
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import LimitReached, Rewriter, is_removable
 from graphfold.rewrite.rule import Rule
 
@@ -43,7 +44,7 @@ def run(context: Context, rules: Sequence[Rule]) -> None:
 
 class _Driver:
     def __init__(self, graph: Graph, context: Context, index: RuleIndex) -> None:
-        self.rw = Rewriter(graph, context)
+        self.rw = Rewriter(graph, context, is_checked=True)
         self.context = context
         self.changes = context.journal.changes
         self.index = index
@@ -56,16 +57,20 @@ class _Driver:
         rw, context = self.rw, self.context
         self._remove_unreachable()
         self._infer()
+        if context.audience.named and rw.graph not in context.journal.surveyed:
+            context.journal.surveyed.add(rw.graph)
+            context.journal.lacked |= {node: found for node in rw.graph.walk() if (found := rw.audience.lacks(node))}
         self.cap = len(self.changes) + 1000 + _CHANGES_PER_NODE * sum(len(g.nodes) for g in context.model.graphs)
         self.cap += _CHANGES_PER_NODE * len(rw.nodes())
-        early, late = self.index.early, self.index.late
+        early, late, last = (self.index.of_phase[phase] for phase in (Phase.PRUNE, Phase.FINISH, Phase.LEGALIZE))
         for node in reversed(rw.nodes()):
             if node.alive and (rules := self.index.of_node(node, early)):
                 self._visit(node, rules)
-        self.enabled = ~late
-        self._round(~late)
-        self.enabled = _ALL
+        self.enabled = ~late & ~last
+        self._round(self.enabled)
+        self.enabled = ~last
         has_changed = self._round(late)
+        self.enabled = _ALL
         due = _ALL if self._settle_budget() or has_changed else ~late
         while self._round(due) or self._settle_budget():
             due = _ALL
@@ -146,7 +151,7 @@ class _Driver:
             result = rule.function(node, rw)
             if result is not None:
                 rw.replace_outputs(node, [result] if isinstance(result, Value) else result)
-            if rw.is_editing and rw.commit():
+            if (rw.is_editing and rw.commit()) or not node.alive:
                 return
 
     def _remove_unreachable(self) -> None:

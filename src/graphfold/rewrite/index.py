@@ -19,8 +19,7 @@ class RuleIndex:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
         self.of_graph = [rule for rule in rules if not rule.families]
-        self.early = sum((rule.phase is Phase.PRUNE) << place for place, rule in enumerate(rules))
-        self.late = sum((rule.phase is Phase.FINISH) << place for place, rule in enumerate(rules))
+        self.of_phase = {phase: sum((rule.phase is phase) << at for at, rule in enumerate(rules)) for phase in Phase}
         self._starting, self._reading = Counter[type](), Counter[type]()
         for place, rule in enumerate(rules):
             for family in rule.families:

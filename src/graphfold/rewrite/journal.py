@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import Graph, Node, Value
+from graphfold.targets.target import Limit
 
 
 class Change(NamedTuple):
@@ -20,3 +21,6 @@ class Journal:
         self.changes: list[Change] = []
         self.declined: dict[tuple[Node, str], str] = {}
         """Reasons by node and rule. Those of nodes that are no longer alive are out of date."""
+        self.surveyed: set[Graph] = set()
+        self.lacked: dict[Node, list[Limit]] = {}
+        """What the named targets refuse in the model as it was read."""

@@ -10,3 +10,5 @@ class Phase(IntEnum):
     """Most rules. Each brings the graph nearer to the one form that the others look for."""
     FINISH = auto()
     """Rules whose results hide that form, as a Gemm hides a product from the scale behind it."""
+    LEGALIZE = auto()
+    """Decomposes what a named target lacks, once no other rule can remove it."""

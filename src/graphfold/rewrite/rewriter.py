@@ -1,17 +1,18 @@
 """The only code that edits a graph while it is optimized.
 
-A rule builds new nodes and replaces old values. `commit` then removes what has lost its readers,
-records the change, and queues the nodes near it.
+A rule builds new nodes and replaces old values. `commit` then removes what has lost its readers, and
+asks the targets about what is new. It either records the change and queues the nodes near it, or undoes it whole.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphfold.ir import dims, order
-from graphfold.ir.graph import Graph, Input, Node, Value
+from graphfold.ir.graph import Graph, Input, Model, Node, Value
 from graphfold.ops.builder import Builder
 from graphfold.rewrite.budget import FREE_BYTES
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.edit import Edit
 from graphfold.rewrite.journal import Change
 from graphfold.rewrite.worklist import Worklist
 
@@ -21,11 +22,15 @@ class LimitReached(Exception):  # noqa: N818
 
 
 class Rewriter(Builder):
-    def __init__(self, graph: Graph, context: Context) -> None:
-        super().__init__(context.dialect)
+    def __init__(self, graph: Graph, context: Context, *, is_checked: bool = False) -> None:
+        """Rules are checked against the targets. What an option asks for is made whatever they take."""
+        super().__init__(context.dialect, context.layout)
+        self._is_checked = is_checked
         self.graph = graph
         """The main graph or a function. Its nested graphs are rewritten with it."""
         self.context = context
+        self.audience = context.audience
+        self.traits = context.audience.traits
         self.gates = context.gates(self)
         self.worklist = Worklist()
         self.stale: set[Node] = set()
@@ -36,11 +41,7 @@ class Rewriter(Builder):
         self.site: Node = graph.sink
         """New nodes go into this node's graph and onto its device."""
         self.is_editing = False
-        self._added: list[Node] = []
-        self._removed: list[Node] = []
-        self._replaced: list[tuple[Value, Value]] = []
-        self._loosened: list[Node] = []
-        self._has_changed = False
+        self._edit = Edit(self.audience)
         self._nodes: list[Node] | None = None
         self._states: dict[Callable[[], Any], Any] = {}
 
@@ -74,14 +75,15 @@ class Rewriter(Builder):
     # Editing
 
     def insert(self, node: Node) -> None:
-        site = self.site
+        site, edit = self.site, self._edit
         site.graph.add(node)
         node.device = node.device or site.device
         node.order = site.order if node.bodies else max([0] + [value.producer.order for value in node.inputs])
         self.context.inference.update(node)
         self.dialect.complete(node)
-        self._added.append(node)
-        self._loosened.append(node)
+        edit.added.append(node)
+        edit.loosened.append(node)
+        edit.undoing.append((site.graph.remove, node))
         self.is_editing = True
         self.gates.admit(node, site)
 
@@ -89,18 +91,20 @@ class Rewriter(Builder):
         """Make every reader of `old` read `new`, which is equal to it and does not depend on it."""
         if old is new or not old.uses:
             return
-        new = self.gates.stand_in(old, new)
+        new, edit = self.gates.stand_in(old, new), self._edit
         if old is new:
+            edit.is_stuck = self.is_editing = True
             return
+        edit.undoing.append((_give_back, old, old.uses, new, new.name, new.producer.name))
         _inherit(old, new, is_fresh=not new.uses and new.name is None)
-        unchanged = new.shape == old.shape and new.tensor is old.tensor and new.entries == old.entries
+        is_news = new.shape != old.shape or new.tensor is not old.tensor or new.entries != old.entries
         for reader, positions in old.uses.items():
+            edit.touch(reader, is_news)
             for position in positions:
                 reader.inputs[position] = new
             new.uses.setdefault(reader, []).extend(positions)
-            self.revisit(reader, infer=not unchanged)
         old.uses = {}
-        self._replaced.append((old, new))
+        edit.replaced.append((old, new))
         self._note_change([old.producer])
 
     def replace_outputs(self, node: Node, values: Iterable[Value | None]) -> None:
@@ -110,37 +114,60 @@ class Rewriter(Builder):
 
     def set_input(self, node: Node, position: int, value: Value) -> None:
         old = node.inputs[position]
-        self._note_change([old.producer])
+        self._edit.touch(node, True)
+        self._note_change([old.producer], node.set_input, position, old)
         node.set_input(position, value)
-        self.revisit(node)
         self.gates.rewired(node, {position: old})
 
     def set_inputs(self, node: Node, values: Sequence[Value]) -> None:
-        old = dict(enumerate(node.inputs))
-        self._note_change(value.producer for value in node.inputs)
+        old = list(node.inputs)
+        self._edit.touch(node, True)
+        self._note_change([value.producer for value in old], node.set_inputs, old)
         node.set_inputs(values)
-        self.revisit(node)
-        self.gates.rewired(node, old)
+        self.gates.rewired(node, dict(enumerate(old)))
 
     def set_controls(self, node: Node, controls: Iterable[Node]) -> None:
-        self._note_change(node.controls)
+        self._edit.touch(node, False)
+        self._note_change(node.controls, node.set_controls, node.controls)
         node.set_controls(controls)
-        self.worklist.push(node)
         self.gates.rewired(node, {})
+
+    def assign(self, subject: Node | Graph | Value | Model, **fields: Any) -> None:
+        """Set fields that no edge depends on, such as a node's `attrs` or a graph's `inputs`."""
+        if isinstance(subject, Node) and subject.alive:
+            self._edit.touch(subject, True)
+        for name, setting in fields.items():
+            self._note_change((), setattr, subject, name, getattr(subject, name))
+            setattr(subject, name, setting)
+
+    def respell(
+        self, node: Node, kind: type[Node], op_type: str, attrs: Mapping[str, Any], inputs: list[Value]
+    ) -> None:
+        """State a node in the version that the dialect now has. It keeps its name, its bodies and its source."""
+        edited = node.edited or op_type != node.op_type or attrs is not node.attrs
+        self.assign(node, __class__=kind, op_type=op_type, attrs=attrs, version=self.dialect.version, edited=edited)
+        self.set_inputs(node, inputs)
+        for value in node.outputs[1:]:
+            if not value.uses:  # Its type may have changed.
+                self.assign(value, dtype=None)
+        self.context.inference.update(node)
 
     def move(self, node: Node, graph: Graph) -> None:
         """Put the node into another graph, from which its inputs are visible and its readers see it."""
-        del node.graph.nodes[node]
-        graph.nodes[node] = None
-        node.graph = graph
-        self._note_change(())
-        self.worklist.push(node)
+        self._edit.touch(node, False)
+        self._note_change((), _move, node, node.graph)
+        _move(node, graph)
 
     def remove(self, nodes: Iterable[Node]) -> None:
         """Remove nodes that nothing else reads, though they may read each other."""
         for node in nodes:
             self._unlink(node)
             self._note_change(())
+
+    def drop_function(self, key: object) -> None:
+        functions = self.context.model.functions
+        self._note_change((), functions.__setitem__, key, functions[key])
+        self.remove(list(functions.pop(key).nodes))
 
     def revisit(self, node: Node, *, infer: bool = True) -> None:
         self.worklist.push(node)
@@ -149,52 +176,80 @@ class Rewriter(Builder):
             if node is node.graph.sink and node.graph.parent is not None:
                 self.revisit(node.graph.parent)
 
-    def commit(self) -> bool:
-        """End one change, and say if there was any. A graph rule calls it after each that is complete in itself."""
+    def commit(self, *, is_strict: bool = False) -> bool:
+        """End one change, and say if it was made. A graph rule calls it after each that is complete in itself.
+
+        A form that a target refuses may take the place of the same form, unless the change `is_strict`.
+        """
         if not self.is_editing:
             return False
-        if self._has_changed:
-            self.gates.settle(self._added)
-        while self._loosened:
-            node = self._loosened.pop()
+        edit = self._edit
+        if edit.has_changed:
+            self.gates.settle(edit.added)
+        while edit.loosened:
+            node = edit.loosened.pop()
             if node.alive and not node.is_used and is_removable(node):
                 self._unlink(node)
-        added, removed, replaced, has_changed = self._added, self._removed, self._replaced, self._has_changed
-        self._added, self._removed, self._replaced = [], [], []
-        self.is_editing = self._has_changed = False
-        if not has_changed:
+        self._edit, self.is_editing = Edit(self.audience), False
+        if not edit.has_changed:
             return False
-        if scrapped := {node for node in added if not node.alive}:
-            added, removed = ([node for node in nodes if node not in scrapped] for nodes in (added, removed))
-        self._queue_neighbours(added, removed)
+        if scrapped := {node for node in edit.added if not node.alive}:
+            edit.added, edit.removed = ([n for n in nodes if n not in scrapped] for nodes in (edit.added, edit.removed))
+        objection = edit.objection(self.dialect, is_strict=is_strict) if self._is_checked else None
+        if objection or edit.is_stuck:
+            self._undo(edit, objection)
+            return False
+        self._queue_neighbours(edit)
         self._nodes = None
         self.context.model.is_edited = True
         changes = self.context.journal.changes
-        changes.append(Change(self.rule, self.site, removed, added, replaced))
+        changes.append(Change(self.rule, self.site, edit.removed, edit.added, edit.replaced))
         if len(changes) == self.context.stop_after:
             raise LimitReached
         return True
 
-    def _note_change(self, loosened: Iterable[Node]) -> None:
-        self._loosened += loosened
-        self.is_editing = self._has_changed = True
+    def _undo(self, edit: Edit, objection: str | None) -> None:
+        for step, *arguments in reversed(edit.undoing):
+            step(*arguments)
+        for node in edit.touched:
+            if node.alive:
+                self.gates.rewired(node, {})
+        if objection:
+            is_local = self.site is not self.site.graph.sink
+            self.decline(self.site if is_local or not edit.removed else edit.removed[0], objection)
+
+    def _hand_over_bodies(self, node: Node, copy: Node) -> None:
+        self._edit.undoing.append((node.set_bodies, node.bodies))
+        super()._hand_over_bodies(node, copy)
+
+    def _note_change(self, loosened: Iterable[Node], *undoing: Any) -> None:
+        """`undoing` is a function that takes the change back, with its arguments."""
+        edit = self._edit
+        edit.loosened += loosened
+        if undoing:
+            edit.undoing.append(undoing)
+        self.is_editing = edit.has_changed = True
 
     def _unlink(self, node: Node) -> None:
+        edit = self._edit
         for value in node.inputs:
-            self._loosened.append(value.producer)
-        self._loosened += node.controls
+            edit.loosened.append(value.producer)
+        edit.loosened += node.controls
         if node is not node.graph.sink:
-            self._removed.append(node)
+            edit.removed.append(node)
+        edit.undoing.append((_relink, node, node.controls))
         node.graph.remove(node)
         for body in node.bodies:
             for member in (*body.nodes, body.sink):
                 self._unlink(member)
 
-    def _queue_neighbours(self, added: list[Node], removed: list[Node]) -> None:
+    def _queue_neighbours(self, edit: Edit) -> None:
         push = self.worklist.push
-        for node in added:
+        for node, is_news in edit.touched.items():
+            self.revisit(node, infer=is_news)
+        for node in edit.added:
             push(node)
-        for node in removed:
+        for node in edit.removed:
             for value in node.inputs:
                 # Many rules wait for a value to have one reader.
                 if len(value.uses) == 1 and value.tensor is None:
@@ -220,3 +275,23 @@ def _inherit(old: Value, new: Value, *, is_fresh: bool) -> None:
     new.name = old.name
     if new.producer.name is None and old.index == 0:
         new.producer.name = old.producer.name
+
+
+def _give_back(old: Value, uses: dict[Node, list[int]], new: Value, name: str | None, node_name: str | None) -> None:
+    new.name, new.producer.name = name, node_name
+    for reader, positions in uses.items():
+        for position in positions:
+            reader.set_input(position, old)
+
+
+def _move(node: Node, graph: Graph) -> None:
+    del node.graph.nodes[node]
+    graph.nodes[node] = None
+    node.graph = graph
+
+
+def _relink(node: Node, controls: Sequence[Node]) -> None:
+    node.graph.add(node)
+    node.set_controls(controls)
+    if node is node.graph.sink:
+        del node.graph.nodes[node]

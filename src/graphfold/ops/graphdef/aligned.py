@@ -32,7 +32,7 @@ class _AddsVector(Op):
         axis = order.index(1 if isinstance(self, ChannelsFirstBiasAdd) else rank - 1)
         if axis == rank - 1:
             return [build.make(BiasAdd, x, bias)]
-        if axis == 1 and build.dialect.preferred_layout == "NCHW" and self.op_type == "BiasAdd":
+        if axis == 1 and build.layout == "NCHW" and self.op_type == "BiasAdd":
             return clone_with(build, self, inputs, {"data_format": "NCHW"}).outputs
         return [build.make(Add, x, build.unsqueeze(bias, without(rank - axis, [0])))]
 

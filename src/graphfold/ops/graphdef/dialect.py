@@ -16,9 +16,7 @@ class GraphDefDialect(Dialect):
     index_dtype = dtypes.INT32
     runs_every_node = False
     names_nodes = True
-    most_broadcast_axes = 5
     has_data_formats = True
-    transpose_ns_per_byte = 0.4
     table = {**table.TABLE, **flow.TABLE, **functional.TABLE}
 
     def runs(self, op_type: str, dtype: DType) -> bool:

@@ -69,7 +69,6 @@ class OnnxDialect(Dialect):
     constant_op = "Constant"
     index_dtype = dtypes.INT64
     runs_every_node = True
-    transpose_ns_per_byte = 0.1
     matmul_takes_any_rank = True
     table = {op_type: kind for module in _MODULES for op_type, kind in module.TABLE.items()}
 

@@ -18,7 +18,7 @@ _MAX_OPERANDS = 8
 def needless_expand(node: Elementwise, rw: Rewriter) -> Replacement:
     """f(Expand(x), y) = f(x, y) when broadcasting x against y gives the same shape."""
     data = node.data
-    if (node.output.rank or 0) > rw.dialect.most_broadcast_axes:
+    if (node.output.rank or 0) > rw.traits.most_broadcast_axes:
         return None
     for index, operand in enumerate(data if 1 < len(data) <= _MAX_OPERANDS else ()):
         operand = origin(operand)
@@ -64,7 +64,7 @@ def expand_last(node: Elementwise, rw: Rewriter) -> Replacement:
     if len(operand.uses) > 1 or _shape_before(operand) is None or not is_scalar or not node.broadcasts:
         return None
     target = expand.inputs[1 if isinstance(expand, Expand) else 0]
-    if (operand.rank or 0) > rw.dialect.most_broadcast_axes or operand.rank != node.output.rank:
+    if (operand.rank or 0) > rw.traits.most_broadcast_axes or operand.rank != node.output.rank:
         return None
     # On an empty tensor the op computes nothing, so it must not be one that can fail.
     if not takes_any_elements(node) or not rw.supports(Expand, node.output.dtype):

@@ -18,8 +18,7 @@ FIRST = (0, 3, 1, 2)
 
 
 def optimized(model):
-    context = pipeline.run(formats.from_message(model, Request()), Options())
-    return context.model, context.dialect
+    return pipeline.run(formats.from_message(model, Request()), Options(target="onnxruntime"))
 
 
 def test_other_layouts_for_the_interface_remove_the_last_transposes():
@@ -52,15 +51,15 @@ def test_a_layout_that_does_not_fit_is_refused(layout):
 
 
 def test_each_remaining_transpose_has_its_bytes_and_a_reason():
-    model, dialect = optimized(MODEL)
-    first, second = audit.remaining_transposes(model, dialect)
-    assert (first.nbytes, second.nbytes, audit.transposed_bytes(model)) == (360, 96, 456)
+    context = optimized(MODEL)
+    first, second = audit.remaining_transposes(context)
+    assert (first.nbytes, second.nbytes, audit.transposed_bytes(context.model)) == (360, 96, 456)
     assert first.reason == "before it, input 'image' has a fixed layout; after it, Conv 'c' has a fixed layout"
     assert "output 'y'" in second.reason
 
 
 def test_hints_name_the_layouts_that_save():
-    assert audit.layout_hints(*optimized(MODEL)) == [
+    assert audit.layout_hints(optimized(MODEL)) == [
         ("input_layout", "image", FIRST, 360),
         ("output_layout", "y", FIRST, 96),
     ]

@@ -49,7 +49,7 @@ def ops_between_reshapes(node: Reshaping, rw: Rewriter) -> Replacement:
     source, result = node.x.shape, node.output.shape
     if not isinstance(node.x.producer, Transpose) or not source or not result or 0 in source:
         return None
-    if not (inner := _region(node)) or len(source) > rw.dialect.most_broadcast_axes:
+    if not (inner := _region(node)) or len(source) > rw.traits.most_broadcast_axes:
         return None
     merge = _Merge(source, result)
     if not merge.only_merges or not all(_can_work_apart(member, inner, node.output, merge) for member in inner):

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, span
-from graphfold.ops.dialect import Dialect
 from graphfold.ops.families import fused, linear, reducing, selecting
 from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.quantizing import Dequantize, Quantize
@@ -17,6 +16,7 @@ from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.families.resizing import Resize
 from graphfold.ops.families.slicing import Slice
 from graphfold.passes.analysis.sizes import Sizes
+from graphfold.targets.target import Traits
 
 NODE = 64
 """The price of one more node, in bytes. It settles ties, and makes tiny tensors count."""
@@ -56,9 +56,9 @@ _RATES: list[tuple[tuple[type[Node], ...], Rate]] = [
 
 
 class Charges:
-    def __init__(self, sizes: Sizes, dialect: Dialect) -> None:
+    def __init__(self, sizes: Sizes, traits: Traits) -> None:
         self.sizes = sizes
-        self._transpose = dialect.transpose_ns_per_byte
+        self._transpose = traits.transpose_ns_per_byte
 
     def for_order(self, node: Node, axis_map: AxisMap, order: Order) -> int:
         """Never negative: a faster op does not pay for more Transposes."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from graphfold.ir.graph import Value
 from graphfold.ops.axes import AxisMap, Labels, Order
-from graphfold.ops.dialect import Dialect
 from graphfold.ops.families.linear import Spatial
 from graphfold.ops.families.quantizing import Dequantize
 from graphfold.ops.families.reshaping import Unsqueeze
@@ -17,10 +16,10 @@ from graphfold.rewrite.rewriter import Rewriter
 class Mapped(Mover):
     node: Op
 
-    def __init__(self, node: Op, axis_map: AxisMap, dialect: Dialect) -> None:
+    def __init__(self, node: Op, axis_map: AxisMap, rw: Rewriter) -> None:
         super().__init__(node)
         self.axis_map = axis_map
-        self.dialect = dialect
+        self.rw = rw
         read = [
             self.reads(position, labels)
             for position, (value, labels) in enumerate(zip(node.inputs, axis_map.inputs, strict=False))
@@ -30,14 +29,14 @@ class Mapped(Mover):
         written = [self.writes(value.index, labels) for value, labels in outputs if labels]
         self.short = [port for port in read if axis_map.broadcasts and len(port.labels) < axis_map.rank]
         """Operands that broadcast from the last axis, and that may need more axes in another order."""
-        if not _is_held(node, axis_map, dialect):
+        if not _is_held(node, axis_map, rw):
             self.choices = [Choice(self, axis_map.rank, read + written, axis_map.accepts)]
 
     def charge(self, choice: Choice, state: Order, charges: Charges) -> int:
         total = charges.for_order(self.node, self.axis_map, state)
         for port in self.short:
             if _gaps(port.labels, state) and port.value.tensor is None and not _is_scaled_constant(port.value):
-                can_align = self.dialect.supports(Unsqueeze, port.value.dtype)
+                can_align = self.rw.supports(Unsqueeze, port.value.dtype)
                 total += NODE if can_align and not isinstance(port.value.producer, Dequantize) else BARRED
             elif port.value.tensor is not None and not port.value.is_small_constant and len(port.value.uses) > 1:
                 total += NODE * bool(_gaps(port.labels, state))
@@ -54,11 +53,11 @@ class Mapped(Mover):
         return self.node.permuted(rw, order, inputs)
 
 
-def _is_held(node: Op, axis_map: AxisMap, dialect: Dialect) -> bool:
+def _is_held(node: Op, axis_map: AxisMap, rw: Rewriter) -> bool:
     """Whether another order, though the op can be written in it, might not run where the model does."""
-    if isinstance(node, Spatial) and dialect.has_data_formats:
-        return node.channels_last == (dialect.preferred_layout == "NHWC")
-    if axis_map.broadcasts and axis_map.rank > dialect.most_broadcast_axes:
+    if isinstance(node, Spatial) and rw.dialect.has_data_formats:
+        return node.channels_last == (rw.layout == "NHWC")
+    if axis_map.broadcasts and axis_map.rank > rw.traits.most_broadcast_axes:
         return any(value.shape != node.output.shape and not _is_single(value) for value in node.data)
     return False
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from graphfold.ir.graph import Input, Model, Node, Sink
 from graphfold.ops.axes import keeps_elements, span
-from graphfold.ops.builder import Builder
-from graphfold.ops.dialect import Dialect
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.analysis.sizes import Sizes
 from graphfold.passes.layout.movers.charges import BARRED, NODE
 from graphfold.passes.layout.movers.choices import Choice, Layout, Mover, Port
 from graphfold.passes.layout.solver.problem import Net, Problem, is_relabelling, origin
 from graphfold.passes.layout.solver.search import solve
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.rewriter import Rewriter
 
 _MAX_SEARCH = 200
 """How many tensors away a reason is looked for."""
@@ -44,12 +44,12 @@ def _transposes(model: Model) -> list[Transpose]:
     return [node for graph in model.graphs for node in graph.walk() if isinstance(node, Transpose)]
 
 
-def remaining_transposes(model: Model, dialect: Dialect) -> list[Remaining]:
-    problem = Problem(model, Builder(dialect))
+def remaining_transposes(context: Context) -> list[Remaining]:
+    problem = Problem(Rewriter(context.model.graph, context))
     nbytes = problem.charges.sizes.nbytes
     return [
         Remaining(node, None if node.output.shape is None else nbytes(node.output), _reason(problem, node))
-        for node in _transposes(model)
+        for node in _transposes(context.model)
     ]
 
 
@@ -98,9 +98,9 @@ def _describe(node: Node, net: Net) -> str:
     return f"{'input' if isinstance(node, Input) else node.op_type} {node.label!r}"
 
 
-def layout_hints(model: Model, dialect: Dialect) -> list[Hint]:
+def layout_hints(context: Context) -> list[Hint]:
     """The changes of one input or output that save Transposes, found by solving with the interface set free."""
-    graph, problem = model.graph, Problem(model, Builder(dialect))
+    graph, problem = context.model.graph, Problem(Rewriter(context.model.graph, context))
     interface = Mover(graph.sink)
     ports = {Port(value, span(value.rank or 0)): value.name for value in graph.inputs}
     ports |= {interface.reads(position): name for position, name in enumerate(graph.output_names)}

@@ -8,9 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from graphfold.ir import dims
-from graphfold.ir.graph import Graph, Input, Model, Node, Sink, Value
+from graphfold.ir.graph import Graph, Input, Node, Sink, Value
 from graphfold.ops.axes import inverse, is_identity, permute, span, without
-from graphfold.ops.builder import Builder
 from graphfold.ops.families.control import Conditional, Loop
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.linear import BatchNorm, Conv
@@ -25,6 +24,7 @@ from graphfold.passes.layout.movers.choices import MAX_TRANSPOSED_RANK, Choice, 
 from graphfold.passes.layout.movers.mapped import Mapped
 from graphfold.passes.layout.movers.reshapes import Regrouping
 from graphfold.passes.layout.movers.scaling import scaling_for
+from graphfold.rewrite.rewriter import Rewriter
 
 NOMINAL_TRIPS = 8
 
@@ -135,9 +135,10 @@ def origin(value: Value) -> tuple[Value, Layout]:
 
 
 class Problem:
-    def __init__(self, model: Model, build: Builder) -> None:
+    def __init__(self, build: Rewriter) -> None:
+        model = build.context.model
         self.build = build
-        self.charges = Charges(Sizes(model), build.dialect)
+        self.charges = Charges(Sizes(model), build.traits)
         self.nets: dict[Value, Net] = {}
         self.movers: dict[Node, Mover | None] = {}
         self._ports: dict[Value | tuple[Node, int], tuple[Choice, int]] = {}
@@ -236,7 +237,7 @@ def _runs_per_inference(graph: Graph) -> int:
     return runs
 
 
-def mover_for(node: Node, build: Builder) -> Mover | None:
+def mover_for(node: Node, build: Rewriter) -> Mover | None:
     """None for a node whose layout is fixed."""
     if not isinstance(node, Op) or node.keep or node.controls or node.dependents:
         return None
@@ -245,7 +246,7 @@ def mover_for(node: Node, build: Builder) -> Mover | None:
     if (axis_map := node.axis_map()) is not None:
         if isinstance(node, BatchNorm) and (scaling := scaling_for(node, build)) is not None:
             return scaling
-        return Mapped(node, axis_map, build.dialect)
+        return Mapped(node, axis_map, build)
     if node.output.shape is None:
         return None
     if isinstance(node, MatMul):

@@ -30,7 +30,7 @@ def solve_layout(rw: Rewriter) -> None:
     solutions = rw.state(_Solutions)
     if solutions.count == _MAX_SOLUTIONS:
         return
-    problem = Problem(rw.context.model, rw)
+    problem = Problem(rw)
     moves = list(solve(problem, problem.transposed_nets(rw.nodes())))
     solutions.count += bool(moves)
     for move in moves:

@@ -1,0 +1,3 @@
+"""The consumers of TensorFlow graphs."""
+
+NAMES = ["tensorflow", "portable"]

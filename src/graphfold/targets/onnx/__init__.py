@@ -1,0 +1,3 @@
+"""The consumers of ONNX models."""
+
+NAMES = ["onnxruntime", "portable"]

@@ -1,0 +1,6 @@
+"""The default: nothing new that any consumer refuses."""
+
+from graphfold.targets.onnx import NAMES
+from graphfold.targets.target import Target
+
+TARGET = Target("portable", like=NAMES[:-1])

@@ -1,0 +1,88 @@
+"""What a consumer of models takes, as data."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from graphfold.ir.graph import Node
+
+
+class Limit(NamedTuple):
+    """A form that a consumer refuses or gets wrong."""
+
+    name: str
+    ops: str
+    """The op types that can have the form, with spaces between them. Empty for all."""
+    why: str
+    """What the consumer does with it. It follows the consumer's name, as in "has no such op"."""
+    applies: Callable[[Any], object] = lambda node: True
+    """Whether a node of those ops has the form."""
+    option: str = ""
+    """One that may take the form out of a model, such as `--input-shape`."""
+    consumer: str = ""
+    """Filled in by its target."""
+
+    def __str__(self) -> str:
+        return f"{self.consumer} {self.why}"
+
+
+class Traits(NamedTuple):
+    """What a consumer does fast. These steer choices between forms that it takes."""
+
+    transpose_ns_per_byte: float = 0.1
+    """Other delays are weighed against this."""
+    most_broadcast_axes: float = float("inf")
+    """Above this rank it broadcasts only some patterns of axes, so none may be changed."""
+
+
+class Target:
+    """One consumer. It has the limits and patterns of those that it is `like`, less those that it `lifts`."""
+
+    def __init__(
+        self,
+        name: str,
+        limits: Iterable[Limit] = (),
+        *,
+        probed: str = "",
+        like: Iterable[str] | str = (),
+        lifts: Iterable[str] = (),
+        fuses: Iterable[str] = (),
+        traits: Traits | None = None,
+    ) -> None:
+        self.name = name = name.lower()
+        self.limits = [limit._replace(consumer=limit.consumer or name) for limit in limits]
+        self.probed = probed
+        """The release that its limits were seen in."""
+        self.like = [like] if isinstance(like, str) else list(like)
+        self.lifts = set(lifts)
+        self.fuses = set(fuses)
+        """The patterns that it recognizes by itself, and that must therefore stay as they are."""
+        self.traits = traits
+        """None for those of the first target that it is like, or else of the format's own runtime."""
+
+
+class Audience:
+    """All the targets that one run writes for."""
+
+    def __init__(self, targets: list[Target], named: Iterable[str], traits: Traits) -> None:
+        self.named = list(named)
+        """Those that the user chose. What they lack is decomposed; the others only keep new forms out."""
+        self.limits = list(dict.fromkeys(limit for target in targets for limit in target.limits))
+        self.fuses = {pattern for target in targets for pattern in target.fuses}
+        self.traits = traits
+
+    @cached_property
+    def by_op(self) -> Mapping[str, list[Limit]]:
+        found: dict[str, list[Limit]] = {}
+        for limit in self.limits:
+            for op_type in limit.ops.split() or [""]:
+                found.setdefault(op_type, []).append(limit)
+        return found
+
+    def refusals(self, node: Node) -> list[Limit]:
+        limits = (*self.by_op.get(node.op_type, ()), *self.by_op.get("", ()))
+        return [limit for limit in limits if limit.applies(node)]
+
+    def lacks(self, node: Node) -> list[Limit]:
+        """The refusals of the targets that the user chose."""
+        return [limit for limit in self.refusals(node) if limit.consumer in self.named] if self.named else []
