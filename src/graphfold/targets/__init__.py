@@ -45,5 +45,6 @@ def _resolved(dialect: str, name: str, custom: dict[str, Target], within: Sequen
         name,
         [*(limit for limit in kept if limit.name not in target.lifts), *target.limits],
         fuses=target.fuses.union(*(base.fuses for base in bases)),
+        patterns=[*(pattern for base in bases for pattern in base.patterns), *target.patterns],
         traits=next((each.traits for each in (target, *bases) if each.traits), None),
     )

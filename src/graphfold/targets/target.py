@@ -1,10 +1,12 @@
 """What a consumer of models takes, as data."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from graphfold.ir.graph import Node
+
+_LONGEST_PATTERN = 6
 
 
 class Limit(NamedTuple):
@@ -21,9 +23,33 @@ class Limit(NamedTuple):
     """One that may take the form out of a model, such as `--input-shape`."""
     consumer: str = ""
     """Filled in by its target."""
+    is_fatal: bool = False
+    """No model with the form works there, so a change that removes one is not held to the consumer's other limits."""
 
     def __str__(self) -> str:
         return f"{self.consumer} {self.why}"
+
+
+class Pattern(NamedTuple):
+    """Nodes that a consumer recognizes together, and only while they are spelt in its way."""
+
+    name: str
+    ops: str
+    """The op types of its nodes, with spaces between them."""
+    match: Callable[[Any], Collection[Node]]
+    """The nodes of the instance that ends in this one, if there is any."""
+    consumer: str = ""
+
+    def around(self, node: Node) -> Collection[Node]:
+        """The instance that has this node. Within one, each node but the last has a single reader."""
+        last: Node | None = node
+        for _ in range(_LONGEST_PATTERN):
+            if last is None or last.op_type not in self.ops.split():
+                break
+            if node in (members := self.match(last)):
+                return members
+            last = last.output.sole_reader
+        return ()
 
 
 class Traits(NamedTuple):
@@ -47,6 +73,7 @@ class Target:
         like: Iterable[str] | str = (),
         lifts: Iterable[str] = (),
         fuses: Iterable[str] = (),
+        patterns: Iterable[Pattern] = (),
         traits: Traits | None = None,
     ) -> None:
         self.name = name = name.lower()
@@ -57,6 +84,8 @@ class Target:
         self.lifts = set(lifts)
         self.fuses = set(fuses)
         """The patterns that it recognizes by itself, and that must therefore stay as they are."""
+        self.patterns = [pattern._replace(consumer=pattern.consumer or name) for pattern in patterns]
+        """Those that the Rewriter keeps whole, whatever the rule."""
         self.traits = traits
         """None for those of the first target that it is like, or else of the format's own runtime."""
 
@@ -69,6 +98,11 @@ class Audience:
         """Those that the user chose. What they lack is decomposed; the others only keep new forms out."""
         self.limits = list(dict.fromkeys(limit for target in targets for limit in target.limits))
         self.fuses = {pattern for target in targets for pattern in target.fuses}
+        self.patterns: dict[str, dict[Pattern, None]] = {}
+        """By the op types of their nodes."""
+        for pattern in (pattern for target in targets for pattern in target.patterns):
+            for op_type in pattern.ops.split():
+                self.patterns.setdefault(op_type, {})[pattern] = None
         self.traits = traits
 
     @cached_property
