@@ -1,7 +1,7 @@
 """What all rules share while one model is optimized."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphfold.ir.graph import Model
 from graphfold.ops.dialect import Dialect, Evaluator
@@ -31,3 +31,10 @@ class Context:
         """Stop at this many changes, which is how a faulty one is found by bisection."""
         self.on_progress: Callable[[int, int], None] | None = None
         """Called now and then with the nodes visited so far and the nodes still queued."""
+        self._states: dict[Callable[[], Any], Any] = {}
+
+    def state[T](self, factory: Callable[[], T]) -> T:
+        """The one object from this factory, for an analysis that spans all graphs of the model."""
+        if factory not in self._states:
+            self._states[factory] = factory()
+        return self._states[factory]  # type: ignore[no-any-return]
