@@ -1,11 +1,12 @@
 """One change while it is being made: what it did, how to undo it, and whether the targets take the result."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
+from functools import cached_property
 from typing import Any
 
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.dialect import Dialect
-from graphfold.targets.target import Audience, Limit
+from graphfold.targets.target import Audience, Limit, Pattern
 
 _MOST_INPUTS = 64
 """A wider reader is not asked about again for each input that changes, which would take quadratic time."""
@@ -28,18 +29,30 @@ class Edit:
         """A value could not be replaced, so none is."""
         self._watched: list[tuple[Node, list[Limit]]] = []
         """Rewired nodes, with the limits that they were within before."""
+        self._instances: list[tuple[Pattern, Collection[Node]]] = []
+        """Patterns that were whole before."""
+
+    def approach(self, node: Node) -> None:
+        """Call it before the node is replaced."""
+        for pattern in self.audience.patterns.get(node.op_type, ()):
+            if members := pattern.around(node):
+                self._instances.append((pattern, members))
 
     def touch(self, node: Node, is_news: bool) -> None:
         """Call it before the node is rewired."""
+        self.approach(node)
         if node not in self.touched and node.op_type in self.audience.by_op and len(node.inputs) <= _MOST_INPUTS:
             self._watched.append((node, [each for each in self.audience.by_op[node.op_type] if not each.applies(node)]))
         self.touched[node] = is_news or self.touched.get(node, False)
 
     def objection(self, dialect: Dialect, *, is_strict: bool) -> str | None:
         """Why the result may not be written, if it has a form that was not there before."""
+        for pattern, members in self._instances:
+            if (left := [node for node in members if node.alive]) and not any(map(pattern.around, left)):
+                return f"{pattern.consumer} would no longer recognize the {pattern.name}"
         for node, limits in self._watched:
             for limit in limits if node.alive else ():
-                if limit.applies(node):
+                if limit.applies(node) and (is_strict or limit.consumer not in self._past_help):
                     return f"it would change a {node.op_type}, and {limit}"
         # A node that is still as it was in the file is a copy, from a body or a function.
         built = [node for node in self.added if node.edited or node.source is None]
@@ -47,7 +60,15 @@ class Edit:
         for node in self.removed if faults and not is_strict else ():
             for key, _ in self._faults(node, dialect):
                 faults.pop(key, None)
-        return next((f"it would make a {node.op_type}, and {fault}" for node, fault in faults.values()), None)
+        for node, fault in faults.values():
+            if is_strict or not isinstance(fault, Limit) or fault.consumer not in self._past_help:
+                return f"it would make a {node.op_type}, and {fault}"
+        return None
+
+    @cached_property
+    def _past_help(self) -> set[str]:
+        """The consumers that could not take the model as it was."""
+        return {limit.consumer for node in self.removed for limit in self.audience.refusals(node) if limit.is_fatal}
 
     def _faults(self, node: Node, dialect: Dialect) -> list[tuple[Hashable, object]]:
         """Each with what another node must share to have the same one."""
