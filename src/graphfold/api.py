@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -127,9 +127,9 @@ def _read(model: object, options: Options) -> Document:
 def _optimized(document: Document, source: object, options: Options, progress: Progress) -> Report:
     """Optimize the document, which was read from `source`, and verify it if that is asked for."""
 
-    def redo(stop_after: int | None) -> tuple[Document, Context]:
+    def redo(stop_after: int | None, skipped: Sequence[str]) -> tuple[Document, Context]:
         fresh = _read(source, options)
-        return fresh, pipeline.run(fresh, options, stop_after=stop_after)
+        return fresh, pipeline.run(fresh, options.replace(skip=[*options.skip, *skipped]), stop_after=stop_after)
 
     for path in options.report:
         output.check(path, spared=filter(None, [document.origin, *document.data_files]))

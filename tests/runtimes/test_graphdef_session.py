@@ -1,6 +1,7 @@
 import pytest
 
 import graphfold
+from graphfold.runtimes import isolation
 from support.graphdef import FLAG, build, floats, tf, weights
 
 
@@ -33,6 +34,25 @@ def test_an_input_of_unknown_rank_gets_one_that_runs():
 def test_a_keep_probability_is_set_so_that_nothing_is_random():
     graph = build(lambda x=floats(None, 30), keep=floats(): x * tf.floor(keep + tf.random.uniform(tf.shape(x))))
     assert outcome(graph, graph) == "same"
+
+
+def test_a_keep_probability_of_unknown_rank_is_a_scalar():
+    keep = tf.TensorSpec(None, tf.float32)
+    graph = build(lambda x=floats(None, 3), p=keep: x / p * tf.floor(p + tf.random.uniform(tf.shape(x))))
+    assert outcome(graph, graph) == "same"
+
+
+def test_an_input_without_a_shape_gets_the_size_that_it_is_reshaped_to():
+    anything = tf.TensorSpec(None, tf.float32)
+    graph = build(lambda x=anything: tf.tanh(tf.reshape(x, [tf.shape(x)[0], 7, 11, 3])))
+    assert outcome(graph, graph) == "same"
+
+
+def test_an_endless_loop_is_ended(monkeypatch):
+    monkeypatch.setattr(isolation, "FIRST_SECONDS", 0.5)
+    graph = build(lambda x=floats(2): tf.while_loop(lambda v: tf.reduce_sum(v * v) >= 0, lambda v: -v, [x]))
+    verdict = graphfold.verify(graph, graph)
+    assert (verdict.outcome, "a loop in it may never end" in verdict.message) == ("unchecked", True)
 
 
 def test_a_custom_op_is_named():

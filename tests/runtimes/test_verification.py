@@ -7,9 +7,12 @@ from graphfold.cli import main
 from graphfold.errors import OptionError, VerificationError
 from graphfold.ops.families.elementwise import Tanh
 from graphfold.rewrite.rule import rule
-from graphfold.runtimes import onnx_session
+from graphfold.runtimes import isolation, onnx_session
+from graphfold.runtimes.comparison import Tolerance, is_noise
 from support.onnx import parse, weights
 
+ORDERS = ("Greater", "GreaterOrEqual")
+VECTORS = ("float[4] x", "float[4] y")
 CONV = "g (float[N,3,H,W] x) => (float[N,4,H,W] y) { c = Conv<pads=[1,1,1,1]>(x, w) y = Relu(c) }"
 
 
@@ -82,12 +85,12 @@ def test_a_second_model_that_fails_is_different():
     [
         ("y = RandomUniformLike(x)", "'y' is random"),
         ("a = Abs(x) b = Sub(minus, a) y = Sqrt(b)", "'y' is all NaN"),
-        ("y = Slice(x, zero, zero)", "'y' is empty"),
+        ("n = IsNaN(x) i = NonZero(n) y = Cast<to=1>(i)", "'y' is empty"),
         ("y = Gather<axis=1>(x, far)", "the original does not run on any made-up input"),
     ],
 )
 def test_what_shows_nothing_is_not_checked(nodes, reason):
-    same = model(nodes, outputs="float[?,?] y", minus=-1.0, zero=[0], far=[9])
+    same = model(nodes, outputs="float[?,?] y", minus=-1.0, far=[9])
     verdict = graphfold.verify(same, same)
     assert verdict.outcome == "unchecked"
     assert reason in verdict.message
@@ -150,8 +153,8 @@ def test_a_default_that_was_taken_for_a_constant_is_caught():
 
 
 def test_real_data_reaches_what_made_up_data_does_not(tmp_path):
-    pair = model("y = Identity(x)"), model("y = Min(x, cap)", cap=1000.0)
-    np.savez(tmp_path / "real.npz", x=np.full((2, 4), 5000.0))
+    pair = model("y = Identity(x)"), model("y = Min(x, cap)", cap=1e5)
+    np.savez(tmp_path / "real.npz", x=np.full((2, 4), 5e5))
     assert (outcome(*pair), outcome(*pair, verify_data=tmp_path / "real.npz")) == ("same", "different")
 
 
@@ -185,7 +188,102 @@ def test_a_binding_that_is_not_repeated_is_asked_for():
     assert (verdict.outcome, "--bind" in verdict.message) == ("unchecked", True)
 
 
+# Scales and edges
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "k"),
+    [
+        ("y = Min(x, k)", "y = Identity(x)", 50.0),
+        ("y = Identity(x)", "y = Min(x, k)", 50.0),
+        ("d = Sub(x, k) y = Relu(d)", "y = Sub(x, x)", 3e4),
+        ("d = Mul(x, k) f = Round(d) y = Abs(f)", "y = Sub(x, x)", 1e-5),
+        ("g = Greater(x, k) y = Cast<to=1>(g)", "g = GreaterOrEqual(x, k) y = Cast<to=1>(g)", 0.3),
+        ("a = Abs(x) g = Add(a, k) y = Log(g)", "a = Abs(x) y = Log(a)", 1e-12),
+        ("n = ReduceL2(x) g = Max(n, k) y = Div(x, g)", "n = ReduceL2(x) y = Div(x, n)", 1e-12),
+    ],
+)
+def test_a_difference_that_normal_values_never_reach_is_found(right, wrong, k):
+    a, b = (model(nodes, "float[5,4] x", k=k) for nodes in (right, wrong))
+    assert (outcome(a, a), outcome(a, b)) == ("same", "different")
+
+
+def test_a_threshold_is_tried_in_a_model_that_is_costly_to_run():
+    nodes = "g = {}(x, k) c = Cast<to=1>(g) y = MatMul(c, w)"
+    pair = (model(nodes.format(op), "float[N,600] x", "float[N,600] y", k=0.3, w=weights(600, 600)) for op in ORDERS)
+    assert outcome(*pair) == "different"
+
+
+def test_ids_take_the_value_that_they_are_compared_with():
+    nodes = "is = Equal(ids, pad) y = Where(is, a, b)"
+    pair = (model(nodes, "int64[N,T] ids", "float[N,T] y", pad=50256, a=a, b=1.0) for a in (0.0, 2.0))
+    assert outcome(*pair) == "different"
+
+
+def test_rounding_that_a_probe_magnifies_is_no_difference():
+    w, inputs, outputs = weights(32, 32), "float[N,32] x", "float[N,32] y, int64[N,1] best"
+    head = "n = LayerNormalization<epsilon=1e-12>(m, ones) y = Softmax(n) best = ArgMax<axis=1>(m)"
+    orders = ("s = Mul(x, k) m = MatMul(s, w)", "s = MatMul(x, w) m = Mul(s, k)")
+    w = w - w.mean(axis=0)  # Equal inputs leave nothing but rounding errors.
+    pair = (model(f"{nodes} {head}", inputs, outputs, w=w, k=0.7, ones=np.ones(32, np.float32)) for nodes in orders)
+    assert outcome(*pair) == "same"
+
+
+def test_a_cache_is_tried_empty_and_not_under_a_mask_that_covers_it(feeds):
+    inputs = "float[N,P,4] past, float[N,T,4] new, float[N,L] mask"
+    nodes = "all = Concat<axis=1>(past, new) u = Unsqueeze(mask, one) y = MatMul(u, all)"
+    step = model(nodes, inputs, "float[N,1,4] y", one=[1])
+    assert outcome(step, step) == "same"
+    assert {feed["past"].shape[1] > 0 for feed in feeds if feed["new"].shape[1] > 1} == {False, True}
+
+
+def test_an_output_that_is_proved_empty_needs_no_values():
+    branches = """then_branch = t () => (float[0,4] a) { a = Constant<value = float[0,4] {}>() },
+                  else_branch = e () => (float[N,4] b) { b = Neg(x) }"""
+    gated = model(f"y = If(cached) <{branches}>", "float[N,4] x, bool cached", "float[?,4] y")
+    assert graphfold.inspect(gated, verify=True, bind={"cached": True}).verdict.outcome == "same"
+
+
+@pytest.mark.parametrize(("kind", "code"), [("float", 1), ("bfloat16", 16)])
+def test_bfloat16_is_fed_and_fetched(kind, code):
+    nodes = "f = Cast<to=1>(x) g = {}(f) y = Cast<to={}>(g)"
+    a, b = (model(nodes.format(op, code), "bfloat16[N,4] x", f"{kind}[N,4] y") for op in ("Neg", "Abs"))
+    assert (outcome(a, a), outcome(a, b)) == ("same", "different")
+
+
+# Loops
+
+
+def looping(body):
+    inner = f"b (int64 i, bool go, float[4] v) => (bool go, float[4] {'w' if body else 'v'}) {{ {body} }}"
+    return model(f"y = Loop({'trips' if body else '""'}, yes, x) <body = {inner}>", *VECTORS, trips=3, yes=True)
+
+
+def test_loops_are_compared():
+    a, b = looping("w = Neg(v)"), looping("w = Abs(v)")
+    assert (outcome(a, a), outcome(a, b)) == ("same", "different")
+
+
+def test_a_loop_with_no_op_to_stop_at_is_ended(monkeypatch):
+    monkeypatch.setattr(isolation, "FIRST_SECONDS", 0.5)
+    verdict = graphfold.verify(looping(""), looping(""))
+    assert (verdict.outcome, "a loop in it may never end" in verdict.message) == ("unchecked", True)
+
+
 # Tolerances
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_small_column_is_judged_at_its_own_scale(axis):
+    nodes = f"boxes = Mul(x, side) scores = Mul(x, k) y = Concat<axis={axis}>(boxes, scores)"
+    a, b, c = (model(nodes, "float[20,20] x", "float[?,?] y", side=640.0, k=k) for k in (1.0, 1.00001, 1.02))
+    assert (outcome(a, b), outcome(a, c)) == ("same", "different")
+
+
+def test_noise_excuses_no_new_infinity():
+    expected, noisy = np.float32([1, 2]), np.float32([1e30, np.inf])
+    verdicts = [is_noise(expected, np.float32([1, last]), [noisy], Tolerance(), 4) for last in (3, np.inf, np.nan)]
+    assert verdicts == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -238,6 +336,16 @@ def test_a_wrong_rule_is_named_with_its_node_and_nothing_is_written(tmp_path):
     assert not target.exists()
     graphfold.optimize_file(source, target, verify=True, extensions=[careless], skip=["careless"])
     assert target.exists()
+
+
+def test_skipping_is_not_advised_where_it_does_not_help():
+    @rule(Tanh)
+    def just_as_careless(node, rw):
+        """tanh(x) = x again."""
+        return node.x
+
+    with pytest.raises(VerificationError, match="but --skip careless is not enough"):
+        graphfold.optimize(model("b = Tanh(x) y = Sin(b)"), verify=True, extensions=[careless, just_as_careless])
 
 
 def test_nothing_is_written_if_it_could_not_be_checked(tmp_path):

@@ -2,7 +2,8 @@
 
 An element may be off by `atol + rtol * |expected|`. By default `rtol` follows the coarsest type that
 the model computes in, and `atol` is that share of the output's scale, since the rounding error of a
-sum goes with the size of its terms and not with the size of the sum.
+sum goes with the size of its terms and not with the size of the sum. A column that is much
+smaller than the rest, such as scores beside boxes, has a scale of its own.
 """
 
 import math
@@ -19,6 +20,11 @@ _BY_BITS = {64: 1e-9, 32: 1e-4, 16: 1e-2}
 _COARSE = 5e-2
 """For bfloat16 and below, and for quantized values, where one rounding can move a whole step."""
 _SAMPLE = 1 << 16
+COLUMN = 8
+"""Fewer elements may all be small by chance."""
+_HEADROOM = 4
+_LEAST_SHARE = 0.1
+"""Of what its type's rounding allows the whole output, this much is left to any column."""
 
 
 class Tolerance(NamedTuple):
@@ -26,6 +32,10 @@ class Tolerance(NamedTuple):
     atol: float | None = None
     precision: float = 0.0
     """The default `rtol` that the inside of the model calls for, whatever the types of its outputs."""
+    least_scale: float = 0.0
+    """For an output that may be small only because its terms cancel."""
+    takes_repairs: bool = False
+    """Anything will do where the original gives NaN or an infinity."""
 
 
 class Difference(NamedTuple):
@@ -75,6 +85,43 @@ def largest_error(expected: Any, found: Any) -> float:
     return max(errors)
 
 
+def is_noise(expected: Any, found: Any, others: list[Any], tolerance: Tolerance, margin: float) -> bool:
+    """Whether `found` is off by no more than so many times what other results are, which are just as right.
+
+    The noise of large columns does not excuse small ones, and none excuses a new NaN or infinity.
+    """
+    results = [dict(parts(result)) for result in (found, *others)]
+    for place, want in parts(expected):
+        got, *rest = (result.get(place) for result in results)
+        if got is not None and _between_arrays(want, got, tolerance) is None:
+            continue
+        dtype = dtypes.of(want)
+        if got is None or (dtypes.of(got), got.shape) != (dtype, want.shape) or not _rounding(dtype):
+            return False
+        a, b, noise = _widened(want), _widened(got), np.zeros(want.shape)
+        for other in rest:
+            if other is not None and other.shape == want.shape:
+                noise = np.maximum(noise, np.nan_to_num(_absolute_error(a, _widened(other)), posinf=0))
+        is_small = _column_scales(a) < _scale(a)
+        allowed = margin * np.where(is_small, noise.max(initial=0, where=is_small), noise.max())
+        if (_out_of_tolerance(a, b, dtype, tolerance) & ~(_absolute_error(a, b) <= allowed)).any():
+            return False
+    return results[0].keys() == dict(parts(expected)).keys()
+
+
+def is_tie(expected: Any, others: list[Any]) -> bool:
+    """Whether results that are just as right have other shapes or other integers, as an ArgMax of equals does."""
+
+    def discrete(result: Any) -> list[tuple[Any, ...]]:
+        return [(a.shape, None if _rounding(dtypes.of(a)) else a.tolist()) for _, a in parts(result)]
+
+    return any(discrete(other) != discrete(expected) for other in others)
+
+
+def scale_of(result: Any) -> float:
+    return max((_scale(_widened(array)) for _, array in parts(result) if _rounding(dtypes.of(array))), default=0.0)
+
+
 def shows_nothing(result: Any) -> str | None:
     """Why agreement on this result would prove little, if so."""
     arrays = [array for _, array in parts(result) if array.size]
@@ -95,9 +142,7 @@ def _between_arrays(want: Array, got: Array, tolerance: Tolerance) -> Difference
         wrong, error = np.asarray(want != got), np.maximum(_absolute_error(_widened(want), _widened(got)), 1)
     else:
         a, b = _widened(want), _widened(got)
-        rtol = max(_rounding(dtype), tolerance.precision) if tolerance.rtol is None else tolerance.rtol
-        atol = rtol * _scale(a) if tolerance.atol is None else tolerance.atol
-        wrong, error = ~np.isclose(b, a, rtol, atol, equal_nan=True), _absolute_error(a, b)
+        wrong, error = _out_of_tolerance(a, b, dtype, tolerance), _absolute_error(a, b)
     if not wrong.any():
         return None
     error = np.where(wrong, np.where(np.isnan(error), np.inf, error), 0)
@@ -107,6 +152,33 @@ def _between_arrays(want: Array, got: Array, tolerance: Tolerance) -> Difference
         f"({got[worst]!s} for {want[worst]!s}{f' at {list(worst)}' if worst else ''})",
         float(error[worst]),
     )
+
+
+def _out_of_tolerance(a: Array, b: Array, dtype: DType, tolerance: Tolerance) -> Array:
+    rtol = max(_rounding(dtype), tolerance.precision) if tolerance.rtol is None else tolerance.rtol
+    atol: Any = tolerance.atol
+    if atol is None:
+        scale = _scale(a)
+        least = max(min(rtol, _rounding(dtype) * _LEAST_SHARE) * scale, rtol * tolerance.least_scale)
+        if np.isclose(b, a, rtol, least, equal_nan=True).all():  # Most results are, and it spares the columns.
+            return np.zeros(a.shape, bool)
+        atol = np.maximum(rtol * np.minimum(_column_scales(a), scale), least)
+    wrong = np.asarray(~np.isclose(b, a, rtol, atol, equal_nan=True))
+    return np.asarray(wrong & np.isfinite(a)) if tolerance.takes_repairs else wrong
+
+
+def _column_scales(array: Array) -> Array:
+    """For each element, a bound on its smallest column: all that share its index along one axis.
+
+    Zeros don't count, as what a Relu leaves of a column says nothing about the size of its terms.
+    """
+    magnitudes, scales = np.nan_to_num(np.abs(array), posinf=0), np.full(array.shape, np.inf)
+    for axis in range(array.ndim):
+        others = tuple(other for other in range(array.ndim) if other != axis)
+        is_long = np.count_nonzero(magnitudes, others, keepdims=True) >= COLUMN
+        largest = magnitudes.max(others, keepdims=True, initial=0)
+        scales = np.minimum(scales, np.where(is_long, _HEADROOM * largest, np.inf))
+    return scales
 
 
 def _widened(array: Array) -> Array:

@@ -1,5 +1,7 @@
 """What a graph says about its inputs, and seeded contents that respect it."""
 
+import math
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from enum import Enum
@@ -8,17 +10,19 @@ from itertools import islice
 import numpy as np
 
 from graphfold.ir import dtypes, order
+from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Graph, Input, Node, Value
 from graphfold.ops.families.casts import Cast
-from graphfold.ops.families.elementwise import Identity, Predicate
-from graphfold.ops.families.selecting import Gather
+from graphfold.ops.families.elementwise import Elementwise, Identity, Predicate
+from graphfold.ops.families.reshaping import Reshape
+from graphfold.ops.families.selecting import Concat, Gather
 from graphfold.ops.op import Op
 
 type Axis = int | str
 """A size, or the name of a dynamic one."""
 
-_NEARBY = 200
+_NEARBY, _FEW = 200, 8
 _NO_NAMES = ("", "?", "None", "-1")
 """Exporters write these for dims that have nothing to do with each other."""
 _SMALL_INTEGERS = 8
@@ -42,13 +46,25 @@ class Slot:
         self.shape: list[Axis] | None = None
         if value.shape is not None:
             self.narrow([size if isinstance(size, int) else size.label for size in value.shape])
+        elif _is_rate(value):
+            self.shape = []
+        self.is_mask = "mask" in self.name.lower()
         self.default = default_of(value)
         copies = list(islice(_downstream(value, through_any_op=False), _NEARBY))
         self.limit = min(_table_sizes(copies), default=None)
         """If its elements are indices, such as token ids, the size of the smallest table that they index."""
-        self.choices = _choices(value, dtype, copies)
+        self.pivots = _pivots(copies)
+        """The constants that it is compared with."""
+        self.choices = _choices(value, dtype, copies, self.pivots)
         """If it is a flag, the values that lead the graph different ways."""
-        self.likely_sizes = _weight_sizes(value)
+        self.likely_sizes = list(dict.fromkeys([*_reshaped_sizes(copies), *_weight_sizes(value)]))[:8]
+        joined = set(_joined_sizes(copies))
+        self._joined = [axis for axis, size in enumerate(value.shape or ()) if size in joined]
+
+    @property
+    def joined_axes(self) -> list[Axis]:
+        """The dims along which it is joined to something else, as a cache is."""
+        return [self.shape[axis] for axis in self._joined if self.shape]
 
     def narrow(self, stated: Sequence[Axis | None]) -> None:
         """Take on what is stated of the dims that are still dynamic."""
@@ -60,7 +76,7 @@ class Slot:
     def fill(self, shape: Sequence[int], style: Style, choice: int, rng: np.random.Generator) -> Array:
         if self.choices:
             content = np.full(shape, self.choices[choice % len(self.choices)])
-        elif "mask" in self.name.lower() and shape and self.dtype is not dtypes.STRING:
+        elif self.is_mask and shape and self.dtype is not dtypes.STRING:
             content = np.ones(shape)
             content.reshape(-1)[content.size - shape[-1] // 4 :] = 0
         elif self.dtype is dtypes.STRING:
@@ -150,13 +166,47 @@ def _table_sizes(copies: list[Value]) -> Iterator[int]:
                     yield size
 
 
-def _choices(value: Value, dtype: DType, copies: list[Value]) -> list[float]:
+def _joined_sizes(copies: list[Value]) -> Iterator[Dim]:
+    for value in copies:
+        for reader in value.uses:
+            if isinstance(reader, Concat) and value.shape and value in reader.data and reader.position is not None:
+                size = value.shape[reader.position]
+                if any(other.shape and other.shape[reader.position] != size for other in reader.data):
+                    yield size
+
+
+def _reshaped_sizes(copies: list[Value]) -> Iterator[int]:
+    """What a Reshape makes of each item of a batch: in one dim, or as it stands."""
+    for value in copies:
+        if value.made_by(Reshape) and (sizes := [size for size in value.shape or () if isinstance(size, int)]):
+            yield from filter(None, [math.prod(sizes), *sizes])
+
+
+def _is_rate(value: Value) -> bool:
+    """Only arithmetic reads it, and soon with random numbers: a keep probability."""
+    near = list(islice(_downstream(value, through_any_op=True), _FEW))
+    if not all(isinstance(reader, Elementwise) for reader in value.uses):
+        return False
+    operands = [operand for made in near[1:] for operand in made.producer.inputs]
+    for _ in range(3):
+        operands += [inner for x in operands if isinstance(x.producer, Elementwise) for inner in x.producer.inputs]
+    return any(draws(operand.producer) for operand in operands)
+
+
+def draws(node: Node) -> bool:
+    return re.match("Random|Bernoulli|Multinomial|TruncatedNormal", node.op_type) is not None
+
+
+def _pivots(copies: list[Value]) -> list[float]:
+    comparisons = [reader for copy in copies for reader in copy.uses if isinstance(reader, Predicate)]
+    return [other.scalar for node in comparisons for other in node.inputs if other.scalar is not None]
+
+
+def _choices(value: Value, dtype: DType, copies: list[Value], pivots: list[float]) -> list[float]:
     if value.size not in (1, None) or not (dtype is dtypes.BOOL or dtype.is_integer or dtype.is_float):
         return []
     if dtype is dtypes.BOOL:
         return [False, True]
-    comparisons = [reader for copy in copies for reader in copy.uses if isinstance(reader, Predicate)]
-    pivots = [other.scalar for node in comparisons for other in node.inputs if other.scalar is not None]
     if value.size is None:
         return []
     if not pivots:
@@ -171,4 +221,4 @@ def _weight_sizes(value: Value) -> list[int]:
     """A dim that the file leaves open often has to match one of the first weights."""
     readers = (reader for near in islice(_downstream(value, through_any_op=True), 16) for reader in near.uses)
     shapes = (other.tensor.shape for reader in readers for other in reader.inputs if other.tensor is not None)
-    return list(dict.fromkeys(size for shape in shapes for size in shape if size))[:8]
+    return [size for shape in shapes for size in shape if size]

@@ -1,20 +1,30 @@
 """Whole models in ONNX Runtime."""
 
+import ctypes
+import re
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from graphfold import formats
 from graphfold.formats.document import Document
+from graphfold.ir import dtypes
 from graphfold.ir.dtypes import Array
+from graphfold.ir.tensor import unpack
+from graphfold.ops.onnx.types import DTYPES
+from graphfold.runtimes import isolation
 from graphfold.runtimes.sessions import RUN_SECONDS, Feed, Results, Session, refusals
 
 _SILENT = 4
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
 onnxruntime.set_default_logger_severity(_SILENT)
 
 
@@ -31,12 +41,18 @@ class OnnxSession(Session):
             self._session = onnxruntime.InferenceSession(
                 source, options, providers=["CPUExecutionProvider"], enable_fallback=False
             )
+        self._has_small_floats = any(re.match(r"tensor\((bfloat|float8)", o.type) for o in self._session.get_outputs())
 
     def run(self, feed: Feed, outputs: Sequence[str]) -> Results:
         options = onnxruntime.RunOptions()
         options.log_severity_level = _SILENT
         with refusals(), _deadline(options) if self._may_loop else nullcontext():
-            results = self._session.run(list(outputs), {name: _fed(array) for name, array in feed.items()}, options)
+            fed = {name: _fed(array) for name, array in feed.items()}
+            if self._has_small_floats:  # NumPy is not offered these.
+                wrapped = {name: _wrapped(content) for name, content in fed.items()}
+                results = list(map(_fetched, self._session.run_with_ort_values(list(outputs), wrapped, options)))
+            else:
+                results = self._session.run(list(outputs), fed, options)
         return dict(zip(outputs, results, strict=True))
 
 
@@ -44,10 +60,14 @@ def start(document: Document, *, is_original: bool) -> Session:
     """Even an original is written anew if its outputs are cut: ONNX Runtime fetches only declared ones."""
     origin = document.origin
     if not document.model.is_edited and origin is not None and not formats.is_text(origin):
-        return OnnxSession(origin)
-    with tempfile.TemporaryDirectory(prefix="graphfold-", ignore_cleanup_errors=True) as folder:
-        document.save(Path(folder, "model.onnx"))
-        return OnnxSession(Path(folder, "model.onnx"))
+        return isolation.start(document.model, partial(OnnxSession, origin))
+    with ExitStack() as cleanup:
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="graphfold-", ignore_cleanup_errors=True))
+        document.save(path := Path(folder, "model.onnx"))
+        session = isolation.start(document.model, partial(OnnxSession, path))
+        if not isinstance(session, OnnxSession):  # It loads the file again after a run that was stopped.
+            weakref.finalize(session, cleanup.pop_all().close)
+        return session
 
 
 @contextmanager
@@ -60,5 +80,20 @@ def _deadline(options: onnxruntime.RunOptions) -> Iterator[None]:
         timer.cancel()
 
 
-def _fed(array: Array) -> Array:
+def _fed(array: Array) -> Any:
+    dtype = dtypes.of(array)
+    if dtype.is_float and not dtype.native and dtype.bits >= 8:
+        bits = np.asarray(array, order="C").view(f"u{array.itemsize}")
+        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, _CODES[dtype])
     return np.char.decode(array).astype(object) if array.dtype.kind == "S" else array
+
+
+def _wrapped(fed: Any) -> Any:
+    return onnxruntime.OrtValue.ortvalue_from_numpy(fed) if isinstance(fed, np.ndarray) else fed
+
+
+def _fetched(value: Any) -> Any:
+    dtype, size = DTYPES[value.element_type()], value.tensor_size_in_bytes()
+    if not dtype.is_float or dtype.native:
+        return value.numpy().copy()
+    return unpack(ctypes.string_at(value.data_ptr(), size) if size else b"", dtype, value.shape())

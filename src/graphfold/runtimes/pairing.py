@@ -8,6 +8,7 @@ import numpy as np
 from graphfold.errors import OptionError, unknown_name
 from graphfold.formats.document import Document
 from graphfold.ir.dtypes import Array
+from graphfold.ir.tensor import ArrayTensor
 from graphfold.ops.inference import Inference
 from graphfold.runtimes import sessions
 from graphfold.runtimes.inputs import Slot, default_of, inputs_of
@@ -35,7 +36,6 @@ class Pairing:
 
     def __init__(self, original: Document, candidate: Document, checks: Checks, *, is_own_work: bool) -> None:
         """Of graphfold's own work nothing is taken on trust, such as a dim that has become fixed."""
-        Inference(original.model.space).infer_graph(original.model.graph)
         self._name_of, self._is_own_work = original.dialect.tensor_name, is_own_work
         self.inputs, self.their_inputs = inputs_of(original.model.graph), inputs_of(candidate.model.graph)
         # Where no outputs are declared, the end nodes include those for training and saving.
@@ -43,6 +43,12 @@ class Pairing:
         chooser = original if self._declares_outputs or is_own_work else candidate
         self.outputs = list({self._name_of(name): None for name in chooser.model.graph.output_names if name})
         self.bound = self._arrays(checks.bind)
+        for name, array in self.bound.items():  # So that it is known which branches run.
+            self.inputs[name].hold(ArrayTensor(array))
+        Inference(original.model.space).infer_graph(original.model.graph)
+        graph = original.model.graph
+        ends = zip(graph.output_names, graph.outputs, strict=True)
+        self.always_empty = {self._name_of(name) for name, value in ends if name and value.size == 0}
         self.data = [self._arrays(feed) | self.bound for feed in checks.data]
         self._shapes, self._layouts = self._by_input(checks.input_shapes), self._by_input(checks.input_layout)
         self._undo = {self._name_of(n or self.outputs[0]): np.argsort(p) for n, p in checks.output_layout.items()}
@@ -76,6 +82,8 @@ class Pairing:
             fed = {name: _transposed(array, self._layouts.get(name)) for name, array in feed.items() if name in inputs}
             try:
                 results = session.run(fed, self.outputs)
+            except UnavailableError:
+                raise
             except RunError as error:
                 raise RunError(f"fails: {error}") from error
             return {name: _transposed(result, self._undo.get(name)) for name, result in results.items()}

@@ -25,7 +25,11 @@ class RunError(Exception):
 
 
 class UnavailableError(RunError):
-    """Something that a check needs is not to be had: the runtime, one of the model's ops, or an input."""
+    """Something that a check needs is not to be had: the runtime, an input, or an op that may be run."""
+
+
+class EndlessError(RunError):
+    """A run was stopped at its time limit."""
 
 
 class Session:

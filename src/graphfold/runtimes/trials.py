@@ -7,14 +7,14 @@ runs, others are reached by changing as many dims as the model allows.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 
 from graphfold.ir.dtypes import STRING, Array
 from graphfold.runtimes.inputs import Axis, Slot, Style
-from graphfold.runtimes.sessions import Feed, Results, RunError
+from graphfold.runtimes.sessions import Feed, Results, RunError, UnavailableError
 
 _USUAL_SIZES = (64, 224, 16, 3, 1, 2, 32, 48, 128, 256, 512, 8, 4, 1024, 16000)
 _USUAL_RANKS = (4, 2, 3, 1, 0, 5)
@@ -23,6 +23,8 @@ _AMPLE = 16
 _MAX_ELEMENTS = 1 << 22
 _MAX_ATTEMPTS = 300
 _MAX_SETTINGS = 6
+_NEW, _PAST = 3, 5
+"""Positions beside a cache, and in it."""
 
 
 class Plan(NamedTuple):
@@ -66,6 +68,7 @@ class Search:
                 accepted.append((choices, plan))
                 yield trial
                 yield from self._other_sizes(plan)
+                yield from self._cache_sizes(plan)
         for choices, plan in accepted:
             self._choices = choices
             for style in Style:
@@ -89,6 +92,8 @@ class Search:
             feed = self._feed(plan)
             try:
                 results = self.run(feed)
+            except UnavailableError:
+                raise
             except RunError as error:
                 self.refusal = self.refusal or error
             else:
@@ -117,6 +122,10 @@ class Search:
                 for batches in (_batches(shapes), []):
                     sizes = {axis: _BATCH if axis in batches else size for axis in _dynamic(shapes)}
                     yield Plan(shapes, sizes | self._known, style)
+            for rank, size in product(_USUAL_RANKS[1:4], likely):
+                shapes = self._shapes(lambda slot, rank=rank: 0 if slot.choices else rank)  # type: ignore[misc]
+                sizes = {axis: _BATCH if axis in _batches(shapes) else size for axis in _dynamic(shapes)}
+                yield Plan(shapes, sizes | self._known, style)
         rng, styles = np.random.default_rng(self.seed), list(Style)
         for attempt in range(2 * _MAX_ATTEMPTS):
             shapes = self._shapes(lambda slot: int(rng.choice(_USUAL_RANKS, p=[0.3, 0.25, 0.2, 0.1, 0.1, 0.05])))
@@ -153,6 +162,19 @@ class Search:
         ones = dict.fromkeys(free, 1)
         if (found is None or found[0].sizes != plan.sizes | ones) and (smallest := self._first(plan, [ones])):
             yield smallest[1]
+
+    def _cache_sizes(self, plan: Plan) -> Iterator[Trial]:
+        """A dim that something is appended to, both empty and not. A mask may have to cover both parts."""
+        free = [axis for axis in plan.sizes if axis not in self._known and axis not in _batches(plan.shapes)]
+        appended = {axis for slot in self.slots for axis in slot.joined_axes}
+        caches = [axis for axis in free if axis in appended]
+        shared = {axis for slot in self.slots if not slot.is_mask for axis in plan.shapes[slot.name]}
+        for group in [[axis] for axis in caches] if len(caches) <= _NEW else [caches]:
+            for past in (0, _PAST):
+                alone = dict.fromkeys(group, past)
+                covered = {axis: _NEW if axis in shared else _NEW + past for axis in free} | alone
+                if found := self._first(plan, [covered, alone]):
+                    yield found[1]
 
     def _changed_piecemeal(self, plan: Plan, free: list[str]) -> tuple[Plan, Trial] | None:
         """Dims of one size change together if they can, since they may have to be equal, and else in part."""

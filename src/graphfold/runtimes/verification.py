@@ -1,8 +1,8 @@
 """Runs two models on the same inputs and says whether they are the same, different, or could not be checked."""
 
 import gc
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 from zipfile import BadZipFile
@@ -13,22 +13,24 @@ from graphfold.errors import OptionError
 from graphfold.formats.document import Document
 from graphfold.ir.dtypes import Array
 from graphfold.rewrite.context import Context
-from graphfold.runtimes import comparison, sessions
+from graphfold.runtimes import comparison, probes, sessions
 from graphfold.runtimes.comparison import Tolerance
-from graphfold.runtimes.inputs import Style
+from graphfold.runtimes.inputs import Slot, Style, draws
 from graphfold.runtimes.pairing import Checks, Pairing
-from graphfold.runtimes.sessions import Feed, Results, RunError, UnavailableError
+from graphfold.runtimes.sessions import EndlessError, Feed, Results, RunError, UnavailableError
 from graphfold.runtimes.trials import Search, Trial
 
 __all__ = ["Checks", "Verdict", "read_data", "verify"]
 
-type Redo = Callable[[int | None], tuple[Document, Context]]
-"""Optimizes the original afresh, and stops after so many changes."""
+type Redo = Callable[[int | None, Sequence[str]], tuple[Document, Context]]
+"""Optimizes the original afresh: it stops after so many changes, and skips these rules too."""
 
 _REPEATS = 24
 """Runs that must agree before an output counts as steady: a random bit repeats itself half of the time."""
-_DRAWS = re.compile("Random|Bernoulli|Multinomial|TruncatedNormal")
 _NOISE_MARGIN = 4
+_MAX_ENDLESS = 2
+_PROBE_SLACK = 10
+"""Far from ordinary inputs, sums cancel and functions saturate, so only a gross difference counts."""
 
 
 class Verdict(NamedTuple):
@@ -81,41 +83,91 @@ class _Verifier:
         self.pairing = Pairing(original, candidate, checks, is_own_work=redo is not None)
         self.outputs = self.pairing.outputs
         self.tolerance = Tolerance(checks.rtol, checks.atol, comparison.precision_of(original.model))
-        self.may_draw = any(_DRAWS.match(node.op_type) for graph in original.model.graphs for node in graph.walk())
+        self.may_draw = any(draws(node) for graph in original.model.graphs for node in graph.walk())
+        self.prober = probes.Prober(original.model, checks.seed)
         self.reference = sessions.start(original, is_original=True)
         self.run_candidate = self.pairing.runner(candidate)
         self.doubts = dict.fromkeys(self.outputs, "")
         """The outputs that no trial has checked yet, each with the reason."""
         self.checked = 0
         """The trials that have checked an output."""
+        self.worst = 0.0
+        self.endless = 0
+        """The inputs on which the original had to be stopped."""
 
     def verdict(self) -> Verdict:
         if not self.outputs:
             raise UnavailableError("the model has no outputs")
-        count, worst = 0, 0.0
-        for count, trial in enumerate(self._trials(), start=1):
+        slots, count = self.pairing.slots(), 0
+        telling: list[Trial] = []
+        for count, trial in enumerate(self._trials(slots), start=1):
             excused = self._random(trial, repeats=_REPEATS if self.may_draw else 1)
             found = _attempt(self.run_candidate, trial.feed)
-            if self._compare(trial, found, excused) is not None:
-                excused = self._swamped(trial, found) | self._random(trial, repeats=3)
-                if (verdict := self._compare(trial, found, excused)) is not None:
-                    return self._explained(verdict._replace(trials=count), trial, excused)
+            tolerances = dict.fromkeys(self.outputs, self.tolerance)
+            if _compare(trial, found, tolerances, excused) is not None:
+                excused |= self._swamped(trial, found) | self._random(trial, repeats=3)
+                if (verdict := _compare(trial, found, tolerances, excused)) is not None:
+                    return self._explained(verdict._replace(trials=count), trial, tolerances, excused)
             assert not isinstance(found, RunError)
-            reasons = {name: excused.get(name) or comparison.shows_nothing(trial.results[name]) for name in found}
-            self.doubts = {name: old or new for name, old in self.doubts.items() if (new := reasons[name])}
-            errors = [comparison.largest_error(trial.results[n], found[n]) for n in found if not reasons[n]]
-            self.checked, worst = self.checked + bool(errors), max([worst, *errors])
+            if self._count(trial, found, excused):
+                telling.append(trial)
+        made_up = [] if self.pairing.data else [slot for slot in slots if slot.name not in self.pairing.bound]
+        for base, probe in self.prober.probes(made_up, telling):
+            if (verdict := self._probed(base, probe)) is not None:
+                return verdict._replace(trials=self.checked + 1)
         for name, reason in self.doubts.items():
             message = f"output {name!r} is {reason} on every input tried; --verify-data can give others"
             return Verdict("unchecked", f"could not be checked: {message}", count, output=name)
         inputs = "1 input" if self.checked == 1 else f"{self.checked} inputs"
-        return Verdict("same", f"the same on {inputs}, with errors up to {worst:.2g}", self.checked, worst)
+        return Verdict("same", f"the same on {inputs}, with errors up to {self.worst:.2g}", self.checked, self.worst)
 
-    def _trials(self) -> Iterator[Trial]:
+    def _count(self, trial: Trial, found: Results, excused: dict[str, str]) -> bool:
+        """Take note of a trial without a difference, and say whether it has checked an output."""
+        reasons = {
+            name: excused.get(name) or comparison.shows_nothing(trial.results[name])
+            for name in found
+            if name not in self.pairing.always_empty
+        }
+        self.doubts = {name: old or new for name, old in self.doubts.items() if (new := reasons.get(name))}
+        errors = [comparison.largest_error(trial.results[n], found[n]) for n in found if not reasons.get(n)]
+        self.checked, self.worst = self.checked + bool(errors), max([self.worst, *errors])
+        return bool(errors)
+
+    def _probed(self, base: Trial, probe: probes.Probe) -> Verdict | None:
+        """The difference that a probe shows, if any. Its errors are of another scale, and are not reported."""
+        if isinstance(results := _attempt(self._try_original, probe.feed), RunError):
+            return None
+        trial, found = Trial(probe.feed, results), _attempt(self.run_candidate, probe.feed)
+        precision = self.tolerance.precision
+        loose = Tolerance(
+            precision=max(precision, min(precision * _PROBE_SLACK, 1e-2), self.checks.rtol or 0),
+            takes_repairs=probe.may_overflow or self.redo is not None,
+        )
+        tolerances = {
+            name: loose._replace(least_scale=comparison.scale_of(result) / _PROBE_SLACK**2)
+            for name, result in base.results.items()
+        }
+        if _compare(trial, found, tolerances, {}) is None:
+            self.checked += 1
+            return None
+        excused = self._random(trial, repeats=_REPEATS if self.may_draw else 1)
+        if not isinstance(found, RunError):
+            runs = self._shaken(probe.feed, probe.exact)
+            for name, expected in results.items():
+                others, margin = [run[name] for run in runs], _NOISE_MARGIN**2
+                if (
+                    comparison.difference(expected, found[name], self.tolerance) is None
+                    or comparison.is_noise(expected, found[name], others, tolerances[name], margin)
+                    or comparison.is_tie(expected, others)
+                ):
+                    excused[name] = "swamped"
+        verdict = _compare(trial, found, tolerances, excused)
+        return verdict and self._explained(verdict, trial, tolerances, excused, f" ({probe.text})")
+
+    def _trials(self, slots: list[Slot]) -> Iterator[Trial]:
         pairing, seed = self.pairing, self.checks.seed
-        slots = pairing.slots()
         for given in pairing.data or [pairing.bound]:
-            search, first = Search(slots, given, self._run_original, seed), None
+            search, first = Search(slots, given, self._try_original, seed), None
             for trial in search.trials(self._wants):
                 first = first or trial
                 yield trial
@@ -125,7 +177,7 @@ class _Verifier:
             optional = [slot for slot in slots if slot.name not in first.feed and slot.name in pairing.their_inputs]
             if optional:
                 feed = {**first.feed, **{slot.name: slot.overridden() for slot in optional}}
-                if not isinstance(results := _attempt(self._run_original, feed), RunError):
+                if not isinstance(results := _attempt(self._try_original, feed), RunError):
                     yield Trial(feed, results)
 
     def _wants(self, style: Style) -> bool:
@@ -138,13 +190,17 @@ class _Verifier:
     def _run_original(self, feed: Feed) -> Results:
         return self.reference.run(feed, self.outputs)
 
-    def _compare(self, trial: Trial, found: Results | RunError, excused: dict[str, str]) -> Verdict | None:
-        if isinstance(found, RunError):
-            return Verdict("different", f"the second model {found}", error=float("inf"))
-        for name, expected in trial.results.items():
-            if name not in excused and (difference := comparison.difference(expected, found[name], self.tolerance)):
-                return Verdict("different", f"output {name!r} {difference.text}", error=difference.error, output=name)
-        return None
+    def _try_original(self, feed: Feed) -> Results:
+        """On an input that it has not run on yet. Hundreds may be tried, and few can be waited for."""
+        if self.endless >= _MAX_ENDLESS:
+            raise RunError("its loop does not end")
+        try:
+            return self._run_original(feed)
+        except EndlessError as error:
+            if not self.checked:
+                raise UnavailableError(f"the original does not finish: {error}") from error
+            self.endless += 1
+            raise
 
     def _random(self, trial: Trial, repeats: int) -> dict[str, str]:
         """The outputs that the original does not repeat on the same input."""
@@ -161,47 +217,61 @@ class _Verifier:
         """The outputs that differ, but no more than the original's do when its inputs move by their last bit."""
         if isinstance(found, RunError) or self.checks.rtol is not None or self.checks.atol is not None:
             return {}
-        rng = np.random.default_rng(self.checks.seed)
-        feeds = [{name: _nudged(a, rng) for name, a in trial.feed.items()} | self.pairing.bound for _ in range(3)]
-        runs = [run for feed in feeds if not isinstance(run := _attempt(self._run_original, feed), RunError)]
+        runs = self._shaken(trial.feed, self.prober.edges)
         return {
             name: "swamped by rounding errors"
             for name, expected in trial.results.items()
-            if (difference := comparison.difference(expected, found[name], self.tolerance))
-            and any(difference.error <= _NOISE_MARGIN * comparison.largest_error(expected, run[name]) for run in runs)
+            if comparison.difference(expected, found[name], self.tolerance)
+            and comparison.is_noise(expected, found[name], [run[name] for run in runs], self.tolerance, _NOISE_MARGIN)
         }
 
-    def _explained(self, verdict: Verdict, trial: Trial, excused: dict[str, str]) -> Verdict:
+    def _shaken(self, feed: Feed, exact: Sequence[float] | None) -> list[Results]:
+        rng = np.random.default_rng(self.checks.seed)
+        feeds = [{name: probes.nudged(a, exact, rng) for name, a in feed.items()} for _ in range(3)]
+        runs = (_attempt(self._try_original, feed | self.pairing.bound) for feed in feeds)
+        return [run for run in runs if not isinstance(run, RunError)]
+
+    def _explained(
+        self, verdict: Verdict, trial: Trial, tolerances: dict[str, Tolerance], excused: dict[str, str], note: str = ""
+    ) -> Verdict:
         pairing, redo = self.pairing, self.redo
         lost = [name for name in trial.feed if name not in pairing.their_inputs and name not in pairing.bound]
         if lost and redo is None and verdict.output is not None and not pairing.data:
             raise UnavailableError(f"the second model has no input {lost[0]!r}; if it was bound, give the same --bind")
         shown = [f"{name}={a.item()!r}" if a.size == 1 else f"{name}{list(a.shape)}" for name, a in trial.feed.items()]
-        message = f"different on {', '.join(shown[:4]) or 'no inputs'}: {verdict.message}"
-        changes = [] if redo is None else redo(None)[1].journal.changes
+        message = f"different on {', '.join(shown[:4]) or 'no inputs'}{note}: {verdict.message}"
+        changes = [] if redo is None else redo(None, ())[1].journal.changes
         if redo is None or not changes:
             return verdict._replace(message=message)
 
-        def is_wrong(count: int) -> bool:
+        def is_wrong(count: int | None, skipped: Sequence[str] = ()) -> bool:
             gc.collect()  # A graph is full of cycles, and the collector is off.
-            return self._compare(trial, _attempt(pairing.runner(redo(count)[0]), trial.feed), excused) is not None
+            found = _attempt(pairing.runner(redo(count, skipped)[0]), trial.feed)
+            return _compare(trial, found, tolerances, excused) is not None
 
         rule, site, removed = changes[first_wrong(len(changes), is_wrong) - 1][:3]
         node = (removed[0] if site is site.graph.sink and removed else site).label
-        message += f". Rule {rule} caused it at node {node!r}; --skip {rule} avoids it"
+        message += f". Rule {rule} caused it at node {node!r}"
+        with suppress(OptionError):  # What an option asks for is no rule, and can't be skipped.
+            message += f", but --skip {rule} is not enough" if is_wrong(None, [rule]) else f"; --skip {rule} avoids it"
         return verdict._replace(message=message, rule=rule, node=node)
+
+
+def _compare(
+    trial: Trial, found: Results | RunError, tolerances: dict[str, Tolerance], excused: dict[str, str]
+) -> Verdict | None:
+    if isinstance(found, RunError):
+        return Verdict("different", f"the second model {found}", error=float("inf"))
+    for name, expected in trial.results.items():
+        if name not in excused and (difference := comparison.difference(expected, found[name], tolerances[name])):
+            return Verdict("different", f"output {name!r} {difference.text}", error=difference.error, output=name)
+    return None
 
 
 def _attempt(run: Callable[[Feed], Results], feed: Feed) -> Results | RunError:
     try:
         return run(feed)
+    except UnavailableError:
+        raise
     except RunError as error:
         return error
-
-
-def _nudged(array: Array, rng: np.random.Generator) -> Array:
-    """Scalars and whole numbers are settings and masks, which may be compared exactly."""
-    if array.dtype.kind != "f" or array.size == 1:
-        return array
-    away = np.where(rng.random(array.shape) < 0.5, -np.inf, np.inf).astype(array.dtype)
-    return np.where(array == np.round(array), array, np.nextafter(array, away))
