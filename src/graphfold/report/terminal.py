@@ -33,7 +33,7 @@ def description(report: Report, style: Style, *, verbose: bool = False) -> str:
     """The model as it was read, and then what optimizing it gives."""
     dialect, most = report.context.dialect, None if verbose else _MOST_ROWS
     facts = [report.format.title, size(report.before.file_bytes), counted(report.before.nodes, "node")]
-    facts += of_dialect(dialect.name).opsets(dialect, report.original)
+    facts += of_dialect(dialect.name).opset_facts(dialect, report.original)
     ops = [(op, f"{count:,}") for op, count in report.before.ops.items()]
     return _joined(
         [

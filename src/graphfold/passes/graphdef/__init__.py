@@ -19,4 +19,4 @@ TABLE = [
     Listed("idioms", "graphdef.idioms.lists"),
     Listed("idioms", "graphdef.idioms.subscripts"),
 ]
-opsets = newer_opsets = lambda *_: ()  # TensorFlow has none.
+opset_facts = newer_opsets = lambda *_: ()  # TensorFlow has none.

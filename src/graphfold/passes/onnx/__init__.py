@@ -13,7 +13,7 @@ TABLE = [
 ]
 
 
-def opsets(dialect: Dialect, nodes: list[Node]) -> list[str]:
+def opset_facts(dialect: Dialect, nodes: list[Node]) -> list[str]:
     used = {node.domain or "ai.onnx": node.version for node in nodes if node.version}
     return [f"opset {domain} {version}" for domain, version in ({"ai.onnx": dialect.version} | used).items()]
 
