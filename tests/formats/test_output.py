@@ -253,13 +253,16 @@ def test_a_signal_leaves_no_hidden_file_and_an_ignored_one_stays_so(tmp_path, en
     assert names(tmp_path) == ["m.onnx", "out.onnx"]
 
 
-def test_a_report_does_not_need_the_files_that_were_replaced(tmp_path):
-    body = "t = Transpose<perm=[1,0]>(x) p = Mul(t, w) r = ReduceSum(p, axes) c = CumSum(r, axis) y = Identity(c)"
-    proto = parse(f"g (float[30,40] x) => (float[40,1] y) {{ {body} }}", w=weights(40, 30), axes=[1], axis=0)
+@pytest.mark.parametrize("location", [None, "m.onnx.data"])
+def test_a_report_does_not_need_the_files_that_were_replaced(tmp_path, location):
+    """Whether a batch norm could work in another layout depends on its weights."""
+    body = "t = Transpose<perm=[0,3,1,2]>(x) b = BatchNormalization(t, v, v, v, v) y = Identity(b)"
+    proto = parse(f"g (float[1,4,4,300] x) => (float[1,300,4,4] y) {{ {body} }}", v=abs(weights(300)))
     path = tmp_path / "m.onnx"
-    onnx.save(proto, path, save_as_external_data=True, location="m.onnx.data", size_threshold=0)
-    report = graphfold.optimize_file(path, path, skip=["layout"], report=[tmp_path / "r.html", tmp_path / "r.json"])
+    onnx.save(proto, path, save_as_external_data=location is not None, location=location)
+    report = graphfold.optimize_file(path, path, report=[tmp_path / "r.html", tmp_path / "r.json"])
     assert len(report.transposes) == 1
+    assert report.after.file_bytes == report.written
 
 
 @pytest.mark.parametrize("code", [code for code in onnx.TensorProto.DataType.values() if code])

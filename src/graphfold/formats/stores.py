@@ -74,7 +74,7 @@ class FileStore:
 def _version(file: FileIO) -> tuple[int, ...]:
     """A program that writes a file can set the time of modification back, but not that of the last change."""
     status = os.fstat(file.fileno())
-    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 type Source = MemoryStore | FileStore

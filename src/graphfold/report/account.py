@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from graphfold.formats import output
 from graphfold.formats.document import Document
 from graphfold.ir.graph import Constant, Input, Model, Node, Value
+from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.layout.solver import audit
 from graphfold.report import hints
 from graphfold.report.text import Style, percent_change, size
@@ -62,6 +63,8 @@ class Report:
         self.original = original
         """The nodes that were read, whether or not they are still there."""
         self.known_rules = {rule.name: rule for rule in rules}
+        if self.source is not None and self._has_transposes:
+            _ = self.transposes, self.hints  # These may read weights, whose file can be gone by the time anyone asks.
 
     @cached_property
     def remaining(self) -> list[Node]:
@@ -71,9 +74,13 @@ class Report:
     def before(self) -> Census:
         return _census(self.context.model, self.original, self.context.model.nbytes)
 
-    @cached_property
+    @property
     def after(self) -> Census:
-        return _census(self.context.model, self.remaining, self.written)
+        return self._unwritten._replace(file_bytes=self.written)
+
+    @cached_property
+    def _unwritten(self) -> Census:
+        return _census(self.context.model, self.remaining, None)
 
     @property
     def totals(self) -> list[tuple[str, str, str, str]]:
@@ -125,10 +132,14 @@ class Report:
         """Those of the result."""
         return [(node, limit) for node in self.remaining for limit in self.context.audience.lacks(node)]
 
+    @property
+    def _has_transposes(self) -> bool:
+        return any(isinstance(node, Transpose) for node in self.remaining)
+
     @cached_property
     def transposes(self) -> list[audit.Remaining]:
         """The remaining Transposes with their bytes and why they stay, the largest first."""
-        found = audit.remaining_transposes(self.context)
+        found = audit.remaining_transposes(self.context) if self._has_transposes else []
         return sorted(found, key=lambda item: -(item.nbytes or 0))
 
     @cached_property

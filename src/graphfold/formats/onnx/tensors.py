@@ -92,7 +92,7 @@ class TensorReader:
         self.external_bytes += nbytes
         self.external_count += 1
         tensor = StoredTensor(dtype, shape, store, int(offset))
-        # Sizes and axes are asked for often, and by a report even after their file has been replaced.
+        # Sizes and axes are asked for often, and each read opens the file.
         return tensor if nbytes >= STUB_BYTES else ArrayTensor(tensor.array(), dtype)
 
 
