@@ -299,3 +299,10 @@ def test_text_without_the_unknown_fields_of_a_graphdef_is_refused(tmp_path):
     with pytest.raises(GraphfoldError, match="text can't hold"):
         graphfold.optimize_file(tmp_path / "g.pb", tmp_path / "g.pbtxt")
     assert names(tmp_path) == ["g.pb"]
+
+
+def test_an_unknown_group_in_a_graphdef_survives(tmp_path):
+    content = GraphDef(node=[{"name": "c", "op": "Custom"}]).SerializeToString() + b"\xa3\x06\x08\x01\xa4\x06"
+    (tmp_path / "g.pb").write_bytes(content)
+    graphfold.optimize_file(tmp_path / "g.pb", tmp_path / "out.pb")
+    assert (tmp_path / "out.pb").read_bytes() == content
