@@ -18,12 +18,12 @@ from graphfold.ops.families.fused import Normalization
 from graphfold.ops.families.linear import BatchNorm, Convolution
 from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.op import Op
+from graphfold.passes.analysis import rounding
+from graphfold.passes.analysis.rounding import LARGE_SHIFT
 from graphfold.rewrite.rewriter import Rewriter
 
 STEP_FAMILIES = (Mul, Div, Add, Sub, Neg, BatchNorm)
 _MAX_SCALE = 2.0**24
-_MAX_SHIFT = 256.0
-"""x + shift is exact near its root. Spread over a sum it has the shift's rounding error, here 3e-5."""
 
 
 class Affine:
@@ -59,7 +59,7 @@ class Affine:
     @property
     def can_spread(self) -> bool:
         """What follows may be applied to x and to the shift apart."""
-        return self.shift is None or peak(self.shift) <= _MAX_SHIFT
+        return self.shift is None or peak(self.shift) <= LARGE_SHIFT
 
     def then(self, later: Affine) -> Affine:
         scale, shift = self.scale, self.shift
@@ -70,12 +70,17 @@ class Affine:
             shift = later.shift if shift is None else shift + later.shift
         return Affine(scale, shift)
 
-    def cancels(self, later: Affine) -> bool:
-        """Whether `later` takes back a large shift, as in (x + 2**23) - 2**23, which rounds x."""
-        if self.shift is None or later.shift is None or self.can_spread:
-            return False
+    def can_join(self, later: Affine, *, in_sum: bool = False) -> bool:
+        """Whether the two shifts may become one. `in_sum` says that this one is added to a long sum."""
+        if self.shift is None or later.shift is None:
+            return True
         moved = self.shift if later.scale is None else self.shift * later.scale
-        return bool(((abs(self.shift) > _MAX_SHIFT) & (abs(moved + later.shift) * _MAX_SHIFT < abs(moved))).any())
+        if rounding.loses_addend(moved, later.shift, in_sum=in_sum):
+            return False
+        # A large shift that is taken back, as in (x + 2**23) - 2**23, is there to round x.
+        return self.can_spread or not np.any(
+            (abs(self.shift) > LARGE_SHIFT) & (abs(moved + later.shift) * LARGE_SHIFT < abs(moved))
+        )
 
     def varies_along(self, *axes: int) -> bool:
         """The axes count from the end."""
@@ -121,19 +126,12 @@ def as_step(node: Node) -> Step | None:
     if isinstance(node, BatchNorm):
         change = _of_batch_norm(node) if node.x.tensor is None else None
         return None if change is None else Step(node, node.x, change)
-    if len(node.inputs) != 2:
+    if (operands := node.split_constant()) is None:
         return None
-    x, constant = node.inputs
-    is_reversed = constant.tensor is None
-    if is_reversed:
-        x, constant = constant, x
-    if (
-        constant.tensor is None
-        or x.tensor is not None
-        or x.dtype is not dtype
-        or not fits(constant.tensor.shape, x.shape)
-    ):
+    x, constant = operands
+    if x.dtype is not dtype or not fits(constant.static_shape or (), x.shape):
         return None
+    is_reversed = x is node.inputs[1]
     array = numbers(constant)
     if array is None:
         return None

@@ -12,6 +12,7 @@ from graphfold.ir.coefficients import numbers
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.elementwise import Add, Div, Mul, Neg, Pow, Reciprocal, Square, Sub
 from graphfold.ops.families.fused import SquaredDifference
+from graphfold.passes.analysis import rounding
 from graphfold.passes.analysis.commuting import data_uses
 
 type Powers = tuple[int, ...]
@@ -69,6 +70,9 @@ class Expander:
         return None if array is None else {self.one: array}
 
     def _apply(self, node: Node, a: Polynomial, b: Polynomial) -> Polynomial | None:
+        joins_constants = isinstance(node, (Add, Sub)) and self.one in a and self.one in b
+        if joins_constants and rounding.loses_addend(a[self.one], b[self.one]):
+            return None
         if isinstance(node, Add):
             return _sum(a, b, 1) if len(node.inputs) == 2 else a
         if isinstance(node, Sub):

@@ -68,7 +68,7 @@ def _complete(node: Op, x: Value, formula: Polynomial) -> Match | None:
 
 
 def _fuse(rw: Rewriter, node: Op, match: Match | None, family: type[Op], **params: Any) -> bool:
-    if match is None or match.saved_nodes < 1 or not may_round(rw, node):
+    if match is None or match.saved_nodes < 1 or not may_round(rw, match.result.producer):
         return False
     if not can_fuse(rw, node, family, match.nodes, len(match.nodes) - match.saved_nodes):
         return False
@@ -115,8 +115,7 @@ def is_fused_at_run_time(node: Node) -> bool:
 @rule(Tanh, reading=Softplus)
 def fuse_mish(node: Tanh, rw: Rewriter) -> Replacement:
     """x * tanh(softplus(x)) = mish(x)."""
-    inner = node.x.producer
-    if isinstance(inner, Softplus) and node.x.sole_reader is node:
+    if inner := node.x.made_by(Softplus, alone=True):
         _fuse(rw, node, _complete(node, inner.x, _X_TIMES_G), Mish)
     return None
 
@@ -126,8 +125,8 @@ def fuse_softsign(node: Div, rw: Rewriter) -> Replacement:
     """x / (1 + |x|) = softsign(x)."""
     x, divisor = node.inputs
     step = as_step(divisor.producer) if len(x.uses) > 1 else None
-    magnitude = None if step is None else step.x.producer
-    if not isinstance(magnitude, Abs) or magnitude.x is not x:
+    magnitude = None if step is None else step.x.made_by(Abs)
+    if magnitude is None or magnitude.x is not x:
         return None
     if matches(Expander([magnitude.output]).expand(divisor), {(0,): 1.0, (1,): 1.0}):
         _fuse(rw, node, Match(x, node.output, 1.0, private_nodes(node.output, x)), Softsign)
@@ -160,7 +159,7 @@ def fuse_hard_sigmoid(node: Clip, rw: Rewriter) -> Replacement:
     if _fuse(rw, node, _complete(node, x, {(0, 1): 1 / limits[1]}), HardSigmoid, **params):
         return None
     match = _complete(node, x, {(1, 1): 1 / limits[1]})
-    if match is not None and match.saved_nodes > 1 and rw.supports(HardSigmoid, x.dtype) and may_round(rw, node):
+    if match and match.saved_nodes > 1 and rw.supports(HardSigmoid, x.dtype) and may_round(rw, match.result.producer):
         rw.site = match.result.producer
         product = rw.make(Mul, x, rw.make(HardSigmoid, x, **params))
         rw.replace(match.result, affine.write(rw, product, Affine(None if match.scale == 1 else np.array(match.scale))))

@@ -10,7 +10,7 @@ from graphfold.ops.families.quantizing import Dequantize
 from graphfold.ops.families.reducing import ReduceMean
 from graphfold.ops.op import Op
 from graphfold.passes.analysis.commuting import data_uses
-from graphfold.passes.analysis.rounding import decides_integer, may_round
+from graphfold.passes.analysis.rounding import may_round
 from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -34,28 +34,26 @@ def _is_float(value: Value) -> bool:
 @rule(Mul, reading=(Reciprocal, Div), phase=Phase.FINISH)
 def multiply_by_reciprocal(node: Mul, rw: Rewriter) -> Replacement:
     """x * (1 / y) = x / y."""
-    for factor in node.inputs:
+    for factor, other in node.either_order():
         y = _inverted(factor.producer)
-        if y is not None and factor.uses.get(node) in ([0], [1]) and len(factor.uses) == 1 and _is_float(y):
-            is_safe = rw.supports(Div, y.dtype) and not decides_integer(node.output) and may_round(rw, node)
-            return rw.make(Div, node.other(factor), y) if is_safe else None
+        if y is not None and factor is not other and factor.sole_reader is node and _is_float(y):
+            return rw.make(Div, other, y) if rw.supports(Div, y.dtype) and may_round(rw, node) else None
     return None
 
 
 @rule(Reciprocal, Div, reading=Sqrt)
 def reciprocal_of_root(node: Op, rw: Rewriter) -> Replacement:
     """1 / sqrt(x) = rsqrt(x), in a format that has it."""
-    root = _inverted(node)
-    if root is None or not isinstance(root.producer, Sqrt) or len(root.uses) > 1 or not rw.supports(Rsqrt, root.dtype):
-        return None
-    return None if decides_integer(node.output) else rw.make(Rsqrt, root.producer.x)
+    divisor = _inverted(node)
+    root = divisor.made_by(Sqrt, alone=True) if divisor else None
+    return rw.make(Rsqrt, root.x) if root and rw.supports(Rsqrt, root.x.dtype) and may_round(rw, node) else None
 
 
 @rule(Square, Mul, Pow, reading=Sub)
 def square_of_difference(node: Op, rw: Rewriter) -> Replacement:
     """(a - b) ** 2 = squared_difference(a, b), in a format that has it."""
     x = node.x
-    if not isinstance(x.producer, Sub) or len(x.uses) > 1 or not _is_float(x):
+    if not x.made_by(Sub, alone=True) or not _is_float(x):
         return None
     is_square = _is_plain_scalar(node.inputs[1], 2, x) if isinstance(node, Pow) else node.inputs[-1] is x
     return (
@@ -70,8 +68,7 @@ def add_negated(node: Add | Sub, rw: Rewriter) -> Replacement:
     """x + (-y) = x - y, and x - (-y) = x + y."""
     family = Sub if isinstance(node, Add) else Add
     for term in node.inputs[isinstance(node, Sub) :] if len(node.inputs) == 2 else ():
-        is_negated = isinstance(term.producer, Neg) and len(data_uses(term)) == 1
-        if is_negated and rw.supports(family, term.dtype):
+        if term.made_by(Neg) and len(data_uses(term)) == 1 and rw.supports(family, term.dtype):
             return rw.make(family, node.other(term), term.producer.inputs[0])
     return None
 
@@ -79,19 +76,19 @@ def add_negated(node: Add | Sub, rw: Rewriter) -> Replacement:
 @rule(Add, reading=MatMul, phase=Phase.FINISH)
 def product_and_sum_as_gemm(node: Add, rw: Rewriter) -> Replacement:
     """a @ b + c = gemm(a, b, c), on matrices."""
-    for product in node.inputs if len(node.inputs) == 2 else ():
-        inner, bias = product.producer, node.other(product)
-        if not isinstance(inner, MatMul) or (isinstance(inner, Gemm) and inner.bias is not None):
+    for product, bias in node.either_order():
+        inner = product.made_by(MatMul, alone=True)
+        if inner is None or (isinstance(inner, Gemm) and inner.bias is not None):
             continue
         a, b = inner.data
-        if a.shape is None or a.rank != 2 or b.rank != 2 or len(product.uses) > 1 or bias is product:
+        if a.shape is None or a.rank != 2 or b.rank != 2 or bias is product:
             continue
         # Some runtimes leave out the bias where there is nothing to sum.
         has_terms = dims.at_least(a.shape[not inner.transpose_a], 1) or (b.tensor is not None and b.tensor.size > 0)
         if not has_terms or bias.shape is None or product.shape != node.output.shape:
             continue
         fits = all(size in (1, full) for size, full in zip(bias.shape[::-1], (product.shape or ())[::-1], strict=False))
-        is_quantized = isinstance(a.producer, Dequantize) or isinstance(b.producer, Dequantize)
+        is_quantized = a.made_by(Dequantize) or b.made_by(Dequantize)
         if (
             fits
             and not is_quantized

@@ -33,12 +33,12 @@ def fuse_attention(node: Softmax, rw: Rewriter) -> Replacement:
     if not _is_plain_product(scores.producer) or len(scores.uses) > 1 or mixing.inputs[1] is node.output:
         return None
     (queries, columns), values = scores.producer.inputs, mixing.inputs[1]
-    turn = columns.producer
-    if not isinstance(turn, Transpose) or turn.perm is None or len(columns.uses) > 1:
+    turn = columns.made_by(Transpose, alone=True)
+    if turn is None or turn.perm is None:
         return None
     if (
         not _have_same_heads(queries, columns, values)
-        or not may_round(rw, node)
+        or not may_round(rw, mixing)
         or not can_fuse(rw, node, Attention, [scores.producer, node, mixing], 1)
     ):
         return None

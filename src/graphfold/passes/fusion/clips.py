@@ -24,6 +24,7 @@ from graphfold.ops.families.linear import BatchNorm
 from graphfold.ops.op import Op
 from graphfold.passes.analysis import affine
 from graphfold.passes.analysis.affine import as_step, has_no_negative_zero
+from graphfold.passes.analysis.rounding import may_round
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -42,9 +43,9 @@ def _as_limit(node: Node) -> _Limit | None:
     if isinstance(node, Clip):
         limits = node.limits
         return _Limit(node.x, *limits, True) if limits is not None and limits[0] <= limits[1] else None
-    if not isinstance(node, (Minimum, Maximum)) or len(node.inputs) != 2:
+    if not isinstance(node, (Minimum, Maximum)) or (operands := node.split_constant()) is None:
         return None
-    x, bound = node.inputs if node.inputs[0].tensor is None else node.inputs[::-1]
+    x, bound = operands
     if not isinstance(bound.scalar, float) or math.isnan(bound.scalar) or (bound.rank or 0) > (x.rank or 0):
         return None
     low, high = (bound.scalar, math.inf) if isinstance(node, Maximum) else (-math.inf, bound.scalar)
@@ -71,35 +72,35 @@ def fuse_clip(node: Op, rw: Rewriter) -> Replacement:
     return rw.native(Clamp).build(rw, x, low, high) if is_exact else None
 
 
-def _slope(scaled: Value, x: Value) -> Array | None:
-    """The a with scaled = a * x."""
+def _slope(rw: Rewriter, scaled: Value, x: Value) -> Array | None:
+    """The a with scaled = a * x. That of a division is rounded."""
     step = as_step(scaled.producer)
-    is_scale = step is not None and step.x is x and step.change.shift is None and len(scaled.uses) == 1
-    return step.change.scale if step is not None and is_scale and not isinstance(step.node, BatchNorm) else None
+    if step is None or step.x is not x or step.change.shift is not None or len(scaled.uses) > 1:
+        return None
+    return None if isinstance(step.node, Div) and not may_round(rw, step.node) else step.change.scale
 
 
 @rule(Maximum, reading=(Mul, Div))
 def fuse_leaky_relu(node: Maximum, rw: Rewriter) -> Replacement:
     """max(x, a * x) = leaky_relu(x), for one a above 0 and up to 1."""
-    if len(node.inputs) != 2:
-        return None
-    x, scaled = node.inputs if node.inputs[0] in node.inputs[1].producer.inputs else node.inputs[::-1]
-    slope = _slope(scaled, x)
-    return _leaky_relu(rw, x, float(slope)) if slope is not None and not slope.ndim and 0 < slope <= 1 else None
+    for x, scaled in node.either_order():
+        if (slope := _slope(rw, scaled, x)) is not None and not slope.ndim and 0 < slope <= 1:
+            return _leaky_relu(rw, x, float(slope))
+    return None
 
 
 @rule(Where, reading=(Mul, Div, Neg))
 def fuse_selected_slope(node: Where, rw: Rewriter) -> Replacement:
     """where(x > 0, x, a * x) = leaky_relu(x), or prelu(x, a) with several slopes."""
     test = node.inputs[0].producer
-    if not isinstance(test, (Greater, GreaterOrEqual, Less, LessOrEqual)):
+    if not isinstance(test, (Greater, GreaterOrEqual, Less, LessOrEqual)) or not (pair := test.split_constant()):
         return None
-    tested, zero = test.inputs if test.inputs[0].tensor is None else test.inputs[::-1]
+    tested, zero = pair
     is_above = isinstance(test, (Greater, GreaterOrEqual)) == (tested is test.inputs[0])
     x, scaled = node.inputs[1:] if is_above else node.inputs[:0:-1]
     if tested is not x or zero.scalar != 0 or (zero.rank or 0) > (x.rank or 0) or x.dtype is None:
         return None
-    slope = _slope(scaled, x)
+    slope = _slope(rw, scaled, x)
     # With a negative slope, the sign of a zero depends on which side of the test has it.
     if slope is None or not ((slope > 0).all() or affine.is_sum(x)):
         return None

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
@@ -19,7 +18,8 @@ class _Missed(NamedTuple):
     added: int
 
 
-_missed: WeakKeyDictionary[Context, dict[Node, _Missed]] = WeakKeyDictionary()
+class _MissedFusions(dict[Node, _Missed]):
+    """By the node that the rule started from."""
 
 
 def can_fuse(rw: Rewriter, site: Node, family: type[Node], nodes: Sequence[Node], added: int) -> bool:
@@ -28,14 +28,14 @@ def can_fuse(rw: Rewriter, site: Node, family: type[Node], nodes: Sequence[Node]
     if rw.supports(family, dtype):
         return True
     if dtype is not None:
-        _missed.setdefault(rw.context, {})[site] = _Missed(family, dtype, nodes, added)
+        rw.context.state(_MissedFusions)[site] = _Missed(family, dtype, nodes, added)
     return False
 
 
 def missed_savings(context: Context) -> Counter[tuple[type[Node], DType]]:
     """About how many more nodes each op that the finished run could not build would have removed."""
     savings: Counter[tuple[type[Node], DType]] = Counter()
-    for site, missed in _missed.get(context, {}).items():
+    for site, missed in context.state(_MissedFusions).items():
         if site.alive:
             savings[missed.family, missed.dtype] += max(sum(node.alive for node in missed.nodes) - missed.added, 0)
     return savings

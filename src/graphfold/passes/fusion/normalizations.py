@@ -36,10 +36,6 @@ _BRIEF_NODES = 7
 """Of the shortest formula for a layer norm, without scale and shift."""
 
 
-class _BesideTranspose(set[Node]):
-    """The square roots of such normalizations, so that no other is matched twice."""
-
-
 @rule(Sqrt, Rsqrt, Pow)
 def fuse_normalization(node: Op, rw: Rewriter) -> Replacement:
     """(x - mean(x)) / sqrt(variance(x) + e) * scale + shift = layer_norm(x), and its RMS and instance kin."""
@@ -49,7 +45,7 @@ def fuse_normalization(node: Op, rw: Rewriter) -> Replacement:
 @rule(Sqrt, Rsqrt, Pow, phase=Phase.FINISH)
 def fuse_normalization_by_transposes(node: Op, rw: Rewriter) -> Replacement:
     """The same for a normalization beside a Transpose, if choosing the layout did not remove that."""
-    return _fuse(node, rw, pins_layout=True) if node in rw.state(_BesideTranspose) else None
+    return _fuse(node, rw, pins_layout=True)
 
 
 def _fuse(node: Op, rw: Rewriter, *, pins_layout: bool) -> Replacement:
@@ -58,10 +54,10 @@ def _fuse(node: Op, rw: Rewriter, *, pins_layout: bool) -> Replacement:
     if exponent not in (0.5, -0.5) or dtype is None or dtype.bits < 32:
         return None
     match = match_normalization(node, int(2 * exponent))
-    if match is None or not affine.can_write(rw, match.change, dtype) or not may_round(rw, node):
+    if match is None or (pins_layout and not _is_beside_transpose(match)):
         return None
-    if any(isinstance(near, Transpose) for near in (match.spread.x.producer, *data_uses(match.result))):
-        rw.state(_BesideTranspose).add(node)
+    if not affine.can_write(rw, match.change, dtype) or not may_round(rw, match.result.producer):
+        return None
     rw.site = match.result.producer
     shape, axes = match.spread.x.shape or (), match.spread.axes
     fused = None
@@ -75,6 +71,10 @@ def _fuse(node: Op, rw: Rewriter, *, pins_layout: bool) -> Replacement:
     if fused := fused or _spelt_briefly(rw, match, dtype):
         rw.replace(match.result, fused)
     return None
+
+
+def _is_beside_transpose(match: Match) -> bool:
+    return any(isinstance(near, Transpose) for near in (match.spread.x.producer, *data_uses(match.result)))
 
 
 def _may_add(rw: Rewriter, match: Match, nbytes: int) -> bool:
@@ -171,14 +171,14 @@ def _spelt_briefly(rw: Rewriter, match: Match, dtype: DType) -> Value | None:
 def fuse_softmax(node: Div, rw: Rewriter) -> Replacement:
     """exp(x - max(x)) / sum(exp(x - max(x))) = softmax(x). Without the maximum it overflows, and stays."""
     exponentials, total = node.inputs
-    if not isinstance(exponentials.producer, Exp) or not isinstance(shifted := exponentials.producer.x.producer, Sub):
+    if not (power := exponentials.made_by(Exp)) or not (shifted := power.x.made_by(Sub)):
         return None
     x, largest = shifted.inputs
     over = as_reduction(largest, ReduceMax)
     if over is None or over.x is not x or as_reduction(total, ReduceSum) != (exponentials, over.axes):
         return None
     # Along any other axis, a Softmax is slower, or means something else.
-    if over.axes != ((x.rank or 0) - 1,) or exponentials.producer not in private_nodes(node.output, x):
+    if over.axes != ((x.rank or 0) - 1,) or power not in private_nodes(node.output, x):
         return None
     return rw.make(Softmax, x, axis=-1) if rw.supports(Softmax, x.dtype) and may_round(rw, node) else None
 

@@ -94,7 +94,7 @@ class Layer:
         if stored is None:
             return Edit(self.node, constants, leftover=shift) if given is None else None
         array = narrowed(stored, self.weights.dtype)
-        if array is None or old.cancels(change):
+        if array is None or not old.can_join(change, in_sum=True):
             return None
         return Edit(self.node, {**constants, 2: ArrayTensor(array)}, {"beta": 1.0} if self.bias_gain != 1 else {})
 
@@ -219,7 +219,7 @@ def absorb_in_front(node: Node, value: Value, change: Affine, *, may_add_bias: b
 
 def _behind_batch_norm(node: BatchNorm, change: Affine) -> Edit | None:
     found = statistics(node)
-    if found is None or Affine(*found[:2]).cancels(change):
+    if found is None or not Affine(*found[:2]).can_join(change, in_sum=True):
         return None
     return _with_statistics(node, dict(enumerate(Affine(*found[:2]).then(change).parts, 1)))
 
@@ -246,7 +246,7 @@ def _behind_normalization(node: Normalization, change: Affine) -> Edit | None:
     else:
         old = Affine(along(scale, 1 - rank), None if shift is None else along(shift, 1 - rank))
         parts = [as_vector(part, 1 - rank, shape[0]) for part in old.then(change).parts]
-    return None if old.cancels(change) else _with_arrays(node, dict(enumerate(parts, 1)))
+    return _with_arrays(node, dict(enumerate(parts, 1))) if old.can_join(change, in_sum=True) else None
 
 
 def _behind_lookup(node: Gather, change: Affine) -> Edit | None:

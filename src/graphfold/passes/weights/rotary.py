@@ -12,8 +12,8 @@ def _split_behind(node: Node) -> Split | None:
         return None
     second, first = node.data
     second = second.producer.x if isinstance(second.producer, Neg) else second
-    split = first.producer
-    return split if isinstance(split, Split) and split.outputs == [first, second] else None
+    split = first.made_by(Split)
+    return split if split and split.outputs == [first, second] else None
 
 
 def rotated_value(node: Node) -> Value | None:

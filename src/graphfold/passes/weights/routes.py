@@ -21,6 +21,7 @@ from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.selecting import Concat
 from graphfold.passes.analysis import affine, commuting
 from graphfold.passes.analysis.affine import Affine, Step, as_step, is_sum
+from graphfold.passes.analysis.rounding import may_round
 from graphfold.passes.weights.layers import Edit, absorb_behind, absorb_in_front, inputs_with
 from graphfold.passes.weights.rotary import rotated_value
 from graphfold.rewrite.budget import freed_bytes
@@ -146,7 +147,7 @@ class Route:
 
     def _push_into_step(self, step: Step, change: Affine) -> bool:
         own, both = step.change, change.then(step.change)
-        if not (own.is_moderate and both.is_moderate) or change.cancels(own) or hides_negative_zero(change, own):
+        if not (own.is_moderate and both.is_moderate and change.can_join(own)) or hides_negative_zero(change, own):
             return False
         if own.shift is None:
             return self._rewrite(step, Affine(both.scale)) and self.push(step.node.output, Affine(None, both.shift))
@@ -191,7 +192,9 @@ class Route:
         return twins
 
     def apply(self) -> bool:
-        """Make the edits, if the file may grow by what they add. The start node counts as gone."""
+        """Make the edits, if other rounding won't show and the file may grow by what they add. The start node goes."""
+        if self.edits and not may_round(self.rw, *self.visited):
+            return False
         rw, added, old = self.rw, 0, list(self.start.inputs)
         for edit in self.edits:
             if isinstance(edit, Step):
@@ -222,8 +225,8 @@ def can_merge(step: Step, later: Affine) -> bool:
     """Whether the step and then `later` may be computed as one scale and one shift."""
     own = step.change
     if is_sum(step.x):
-        return not own.cancels(later)
-    return (own.can_spread or later.scale is None) and not own.cancels(later) and not hides_negative_zero(own, later)
+        return own.can_join(later, in_sum=True)
+    return (own.can_spread or later.scale is None) and own.can_join(later) and not hides_negative_zero(own, later)
 
 
 def hides_negative_zero(first: Affine, later: Affine) -> bool:

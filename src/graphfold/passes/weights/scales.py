@@ -10,7 +10,7 @@ from graphfold.ops.op import Op
 from graphfold.passes.analysis import affine
 from graphfold.passes.analysis.affine import STEP_FAMILIES, Affine, Step, as_step
 from graphfold.passes.analysis.commuting import data_uses
-from graphfold.passes.analysis.rounding import decides_integer, may_round
+from graphfold.passes.analysis.rounding import may_round
 from graphfold.passes.fusion.activations import is_fused_at_run_time
 from graphfold.passes.weights.layers import is_bias
 from graphfold.passes.weights.routes import ON_ROUTE, Route, can_merge, is_on_route
@@ -29,7 +29,7 @@ def fold_into_weights(node: Op, rw: Rewriter) -> Replacement:
     if step is None or is_bias(step):
         return None
     route = _route(step, rw)
-    return step.input if route.pull(step.x, step.change) and _apply(route) else None
+    return step.input if route.pull(step.x, step.change) and route.apply() else None
 
 
 @rule(*STEP_FAMILIES, phase=Phase.FINISH)
@@ -41,7 +41,7 @@ def fold_into_next_weights(node: Op, rw: Rewriter) -> Replacement:
     route = _route(step, rw)
     return (
         step.input
-        if route.push(node.output, step.change) and not is_fused_at_run_time(node) and _apply(route)
+        if route.push(node.output, step.change) and not is_fused_at_run_time(node) and route.apply()
         else None
     )
 
@@ -55,7 +55,7 @@ def rescale_shared_value(node: Op, rw: Rewriter) -> Replacement:
     route = _route(step, rw)
     if not route.produce(step.x, step.change) or not route.push(step.x, Affine(1 / step.change.scale), but=node):
         return None
-    return step.input if not is_fused_at_run_time(node) and _apply(route) else None
+    return step.input if not is_fused_at_run_time(node) and route.apply() else None
 
 
 @rule(Mul, Div, Add, Sub, reading=STEP_FAMILIES)
@@ -67,7 +67,7 @@ def gather_scales_and_shifts(node: Op, rw: Rewriter) -> Replacement:
     for count, step in enumerate(chain[1:], 2):
         if affine.node_count(step.change) < count and affine.can_write(rw, step.change, dtype):
             growth = affine.stored_bytes(step.change, dtype) - _freed_bytes(chain[:count])
-            if not decides_integer(node.output) and may_round(rw, node) and rw.may_grow(node, growth):
+            if may_round(rw, node) and rw.may_grow(node, growth):
                 return affine.write(rw, step.x, step.change)
     return None
 
@@ -80,9 +80,7 @@ def scale_and_shift_as_batch_norm(node: Op, rw: Rewriter) -> Replacement:
     if shape is None or len(shape) < 4 or dtype is None or rw.dialect.has_data_formats:
         return None
     chain = _chain(node) if isinstance(shape[1], int) and rw.supports(BatchNorm, dtype) else []
-    if len(chain) < 2 or not isinstance(shape[1], int) or shape[2:] == (1, 1) or decides_integer(node.output):
-        return None
-    if not may_round(rw, node):
+    if len(chain) < 2 or not isinstance(shape[1], int) or shape[2:] == (1, 1) or not may_round(rw, node):
         return None
     vectors = [as_vector(part, 1 - len(shape), shape[1]) for part in chain[1].change.parts]
     stored = [narrowed(vector, dtype) for vector in vectors if vector is not None]
@@ -112,14 +110,6 @@ def _route(step: Step, rw: Rewriter) -> Route:
     """A batch norm is worth replacing by a plain shift."""
     assert step.node.output.dtype is not None
     return Route(rw, step.node, step.node.output.dtype, spare_nodes=int(isinstance(step.node, BatchNorm)))
-
-
-def _apply(route: Route) -> bool:
-    is_in_weights = any(not isinstance(edit, Step) for edit in route.edits)
-    ends = [route.start, *(edit.node for edit in route.edits)]
-    if not is_in_weights and any(decides_integer(node.output) for node in ends):
-        return False
-    return (not route.edits or all(may_round(route.rw, node) for node in ends)) and route.apply()
 
 
 def _chain(node: Node) -> list[Step]:
