@@ -99,6 +99,10 @@ class Unary(Elementwise):
     data_slots = slice(0, 1)
 
 
+class Smooth(Unary):
+    """Has no step, pole or edge of its domain, so it makes nothing large of a rounding error."""
+
+
 class Predicate(Elementwise):
     def infer_dtype(self) -> DType:
         return dtypes.BOOL
@@ -260,8 +264,9 @@ class Ceil(Unary):
 
 
 TRIGONOMETRY = {
-    name: pointwise(getattr(np, name.replace("A", "arc").lower()), Unary)
-    for name in "Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh".split()
+    name: pointwise(getattr(np, name.replace("A", "arc").lower()), family)
+    for family, names in [(Smooth, "Sin Cos Atan Sinh Cosh Asinh"), (Unary, "Tan Asin Acos Acosh Atanh")]
+    for name in names.split()
 }
 """By the names that both formats give them. No rule needs to tell them apart."""
 

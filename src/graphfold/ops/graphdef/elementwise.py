@@ -125,7 +125,7 @@ def _unary(kernel: Kernel) -> type[Elementwise]:
     return pointwise(_real(kernel), Unary)
 
 
-def _in_double(kernel: Kernel, kind: type[Unary] = Unary) -> type[Elementwise]:
+def _in_double(kernel: Kernel, kind: type[Unary] = family.Smooth) -> type[Elementwise]:
     return pointwise(lambda x: kernel(x.astype(np.float64)), kind)
 
 
@@ -173,14 +173,14 @@ TABLE: dict[str, type[Node]] = {
     "Inv": family.Reciprocal,
     "Exp": family.Exp,
     "Erf": family.Erf,
-    "Erfc": _unary(np.vectorize(math.erfc, otypes=[float])),
+    "Erfc": pointwise(np.vectorize(math.erfc, otypes=[float]), family.Smooth),
     "Floor": family.Floor,
     "Ceil": family.Ceil,
     "Round": _unary(lambda x: np.rint(x) if x.dtype.kind == "f" else x),
     "Rint": _unary(np.rint),
     "Sign": _unary(np.sign),
     "Conj": pointwise(np.conj, Unary),
-    "Expm1": _unary(np.expm1),
+    "Expm1": pointwise(_real(np.expm1), family.Smooth),
     "Log": fused.Log,
     "Log1p": _unary(np.log1p),
     **family.TRIGONOMETRY,

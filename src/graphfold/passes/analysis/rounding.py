@@ -113,7 +113,9 @@ class _Survey:
             if isinstance(node, Control):
                 for graph in node.graphs:
                     self.callers.setdefault(graph, []).append(node)
-                    found += [(x, self.hazards[own]) for own in graph.inputs if own in self.hazards for x in node.inputs]
+                    found += [
+                        (x, self.hazards[own]) for own in graph.inputs if own in self.hazards for x in node.inputs
+                    ]
             elif _MAY_AMPLIFY[type(node)]:
                 values, hazard = _amplified(node, self.ranges)
                 found += [(value, hazard) for value in values]
@@ -170,7 +172,9 @@ def _amplified(node: Node, ranges: Ranges) -> tuple[Sequence[Value], Hazard]:
     if isinstance(node, Cast):
         return () if node.to is not None and node.to.is_float and node.to.bits >= 16 else inputs[:1], Hazard.STEP
     if isinstance(node, ew.Predicate):  # One with one input asks for NaN or infinity.
-        is_near = len(inputs) == 2 and _is_rounded(*inputs) and ranges.of(inputs[0]).gap_to(ranges.of(inputs[1])) < _MARGIN
+        is_near = (
+            len(inputs) == 2 and _is_rounded(*inputs) and ranges.of(inputs[0]).gap_to(ranges.of(inputs[1])) < _MARGIN
+        )
         return inputs if is_near else (), Hazard.STEP
     return inputs, Hazard.STEP
 

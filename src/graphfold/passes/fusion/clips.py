@@ -20,7 +20,6 @@ from graphfold.ops.families.elementwise import (
     Where,
 )
 from graphfold.ops.families.fused import Clamp, LeakyRelu, PRelu, Relu6
-from graphfold.ops.families.linear import BatchNorm
 from graphfold.ops.op import Op
 from graphfold.passes.analysis import affine
 from graphfold.passes.analysis.affine import as_step, has_no_negative_zero

@@ -12,7 +12,7 @@ from graphfold.ir import dims
 from graphfold.ir.coefficients import as_vector, with_rank
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import Value
 from graphfold.ops.axes import inverse, is_identity, without
 from graphfold.ops.families.elementwise import Add, Div, Exp, Mul, Pow, Rsqrt, Sqrt, Sub
 from graphfold.ops.families.fused import InstanceNorm, LayerNorm, RMSNorm

@@ -103,7 +103,9 @@ def merge_sibling_layers(node: Op, rw: Rewriter) -> Replacement:
         return None
     old = [value for member in group for value in member.node.inputs[1:]]
     growth = sum(member.weights.nbytes for member in group) - freed_bytes(old, *(member.node for member in group))
-    if (dtype.is_float and not may_round(rw, node)) or not rw.may_grow(node, growth):
+    if dtype.is_float and not may_round(rw, node, *(member.node for member in group)):
+        return None
+    if not rw.may_grow(node, growth):
         return None
     inputs = [node.x, rw.constant(concatenated([member.weights for member in group], first.axis)), *node.inputs[2:]]
     if given := [member.vector.array for member in group if member.vector is not None]:

@@ -10,6 +10,7 @@ from graphfold.ops.families.reducing import Reduce, ReduceMax, ReduceMin, Reduce
 from graphfold.ops.families.selecting import Gather, Pad, Split, Tile
 from graphfold.ops.op import Op
 from graphfold.ops.spans import MOST_PARTS
+from graphfold.passes.analysis.rounding import may_round
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
@@ -92,7 +93,9 @@ def reduction_chain(node: Reduce, rw: Rewriter) -> Replacement:
     left = range(len(shape)) if inner.keep_dims else without(len(shape), first)
     axes = sorted({*first, *(left[axis] for axis in second)})
     is_run = axes == list(range(axes[0], axes[-1] + 1))  # Over axes that are apart, one reduction is the slower.
-    return rw.with_data(node, inner.x, axes=axes) if is_run and all(dims.at_least(shape[a], 1) for a in axes) else None
+    if not is_run or not all(dims.at_least(shape[axis], 1) for axis in axes):
+        return None
+    return None if dtype.is_float and not may_round(rw, node) else rw.with_data(node, inner.x, axes=axes)
 
 
 @rule(Add, Mul, reading=Constant)

@@ -11,6 +11,7 @@ from graphfold.ops.axes import Order
 from graphfold.ops.builder import Builder
 from graphfold.ops.families.elementwise import Add, Mul
 from graphfold.ops.families.linear import BatchNorm
+from graphfold.passes.analysis.rounding import may_round
 from graphfold.passes.layout.movers.charges import NODE, Charges
 from graphfold.passes.layout.movers.choices import Choice, Mover
 from graphfold.passes.layout.movers.mapped import aligned
@@ -23,6 +24,8 @@ _MAX_SHIFT = 1e3
 def scaling_for(node: BatchNorm, build: Builder) -> Mover | None:
     parameters = [value.array for value in node.inputs[1:] if value.array is not None and value.rank == 1]
     if build.dialect.has_data_formats or len(parameters) != 4 or node.x.dtype is not dtypes.FLOAT32:
+        return None
+    if isinstance(build, Rewriter) and not may_round(build, node):
         return None
     scale, offset, mean, variance = (array.astype(np.float64) for array in parameters)
     with np.errstate(all="ignore"):
