@@ -28,7 +28,8 @@ class Builder:
         raise NotImplementedError
 
     def supports(self, family: type[Node], dtype: DType | None) -> bool:
-        return self.dialect.supports(family, dtype)
+        """Whether a new node of this family, on this type, runs wherever the model does."""
+        raise NotImplementedError
 
     def constant(self, content: Tensor | Array) -> Value:
         node = Constant(self.dialect.constant_op, [], 1, {})

@@ -46,13 +46,9 @@ class Dialect:
             self._natives[family] = next(members, None)
         return self._natives[family]
 
-    def supports(self, family: type[Node], dtype: DType | None) -> bool:
-        """Whether a new node of this family, on this type, runs wherever the model does."""
-        op_type = self.native(family)
-        return op_type is not None and dtype is not None and self.runs(op_type, dtype)
-
-    def runs(self, op_type: str, dtype: DType) -> bool:
-        raise NotImplementedError
+    def has(self, op_type: str) -> bool:
+        """Whether an op of the table exists at this version."""
+        return True
 
     def flaw(self, node: Node) -> str | None:
         """Why the format's own rules do not allow this node, at this version."""

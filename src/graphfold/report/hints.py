@@ -144,8 +144,9 @@ def _is_near_transpose(port: Value) -> bool:
 def _opset(report: Report) -> Iterator[Hint]:
     """The oldest opset that has every op that the run would have liked to build."""
     dialect, savings = report.context.dialect, missed_savings(report.context)
+    supports = report.context.audience.supports
     saved = {
-        newer.version: sum(count for wanted, count in savings.items() if newer.supports(*wanted))
+        newer.version: sum(count for wanted, count in savings.items() if supports(newer, *wanted))
         for newer in of_dialect(dialect.name).newer_opsets(dialect)
     }
     if any(saved.values()):

@@ -1,11 +1,12 @@
 """One change while it is being made: what it did, how to undo it, and whether the targets take the result."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import Input, Node, Value
 from graphfold.ops.dialect import Dialect
+from graphfold.ops.families.elementwise import Identity
 from graphfold.targets.target import Audience, Limit, Pattern
 
 _MOST_INPUTS = 64
@@ -56,6 +57,7 @@ class Edit:
                     return f"it would change a {node.op_type}, and {limit}"
         # A node that is still as it was in the file is a copy, from a body or a function.
         built = [node for node in self.added if node.edited or node.source is None]
+        built += self._copies(dialect)
         faults = {key: (node, fault) for node in built for key, fault in self._faults(node, dialect)}
         for node in self.removed if faults and not is_strict else ():
             for key, _ in self._faults(node, dialect):
@@ -65,6 +67,17 @@ class Edit:
                 return f"it would make a {node.op_type}, and {fault}"
         return None
 
+    def _copies(self, dialect: Dialect) -> Iterator[Node]:
+        """The nodes that a writer would add to give outputs their names, where their type is a rare one."""
+        for old, new in self.replaced:
+            if new.dtype is None or not new.dtype.native:
+                sink = old.producer.graph.sink
+                if sink in new.uses and not new.is_small_constant and _is_borrowed(new, sink):
+                    copy = Node(dialect.native(Identity) or "", [new], 1, {})
+                    copy.output.dtype = new.dtype
+                    copy.version, copy.graph = dialect.version, sink.graph
+                    yield copy
+
     @cached_property
     def _past_help(self) -> set[str]:
         """The consumers that could not take the model as it was."""
@@ -73,6 +86,12 @@ class Edit:
     def _faults(self, node: Node, dialect: Dialect) -> list[tuple[Hashable, object]]:
         """Each with what another node must share to have the same one."""
         faults: list[tuple[Hashable, object]] = [
-            (limit if limit.ops else (limit, node.op_type), limit) for limit in self.audience.refusals(node)
+            (limit if limit.ops else (limit, node.op_type, frozenset(v.dtype for v in node.outputs)), limit)
+            for limit in self.audience.refusals(node)
         ]
-        return [*faults, ((flaw, node.op_type), flaw)] if (flaw := dialect.flaw(node)) else faults
+        return [((flaw, node.op_type), flaw), *faults] if (flaw := dialect.flaw(node)) else faults
+
+
+def _is_borrowed(value: Value, sink: Node) -> bool:
+    producer = value.producer
+    return len(value.uses[sink]) > 1 or producer.graph is not sink.graph or isinstance(producer, Input)

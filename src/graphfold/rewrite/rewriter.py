@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphfold.ir import dims, order
+from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Graph, Input, Model, Node, Value
 from graphfold.ops.builder import Builder
 from graphfold.rewrite.budget import FREE_BYTES
@@ -60,6 +61,9 @@ class Rewriter(Builder):
         if factory not in self._states:
             self._states[factory] = factory()
         return self._states[factory]  # type: ignore[no-any-return]
+
+    def supports(self, family: type[Node], dtype: DType | None) -> bool:
+        return self.audience.supports(self.dialect, family, dtype)
 
     def may_grow(self, node: Node, growth: int) -> bool:
         """Whether the file may grow by so many bytes for a rewrite of this node."""

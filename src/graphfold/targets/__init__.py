@@ -24,7 +24,8 @@ def audience(dialect: str, chosen: Sequence[str] = (), own: Iterable[Target] = (
     named = [name for name in chosen if name != PORTABLE]
     targets = [_resolved(dialect, name, custom) for name in chosen or [PORTABLE]]
     runtime = _resolved(dialect, names(dialect)[0], custom)
-    targets.append(Target(runtime.name, runtime.limits, traits=runtime.traits))
+    runs = built_in(dialect, runtime.name).runs
+    targets.append(Target(runtime.name, runtime.limits, runs=runs, traits=runtime.traits))
     return Audience(targets, named, next(target.traits for target in targets if target.traits))
 
 

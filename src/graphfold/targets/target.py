@@ -4,9 +4,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
+from graphfold.ops.dialect import Dialect
 
 _LONGEST_PATTERN = 6
+
+
+def _always(*_: object) -> bool:
+    return True
 
 
 class Limit(NamedTuple):
@@ -17,7 +23,7 @@ class Limit(NamedTuple):
     """The op types that can have the form, with spaces between them. Empty for all."""
     why: str
     """What the consumer does with it. It follows the consumer's name, as in "has no such op"."""
-    applies: Callable[[Any], object] = lambda node: True
+    applies: Callable[[Any], object] = _always
     """Whether a node of those ops has the form."""
     option: str = ""
     """One that may take the form out of a model, such as `--input-shape`."""
@@ -25,6 +31,8 @@ class Limit(NamedTuple):
     """Filled in by its target."""
     is_fatal: bool = False
     """No model with the form works there, so a change that removes one is not held to the consumer's other limits."""
+    is_certain: bool = True
+    """False for one that only keeps new nodes on safe ground, and says nothing of those that a model has."""
 
     def __str__(self) -> str:
         return f"{self.consumer} {self.why}"
@@ -74,6 +82,7 @@ class Target:
         lifts: Iterable[str] = (),
         fuses: Iterable[str] = (),
         patterns: Iterable[Pattern] = (),
+        runs: Callable[[str, DType, int], bool] = _always,
         traits: Traits | None = None,
     ) -> None:
         self.name = name = name.lower()
@@ -86,17 +95,20 @@ class Target:
         """The patterns that it recognizes by itself, and that must therefore stay as they are."""
         self.patterns = [pattern._replace(consumer=pattern.consumer or name) for pattern in patterns]
         """Those that the Rewriter keeps whole, whatever the rule."""
+        self.runs = runs
+        """For a format's own runtime: whether rules may bring in an op, on a type, at a version."""
         self.traits = traits
         """None for those of the first target that it is like, or else of the format's own runtime."""
 
 
 class Audience:
-    """All the targets that one run writes for."""
+    """All the targets that one run writes for. The last is the format's own runtime."""
 
     def __init__(self, targets: list[Target], named: Iterable[str], traits: Traits) -> None:
         self.named = list(named)
         """Those that the user chose. What they lack is decomposed; the others only keep new forms out."""
         self.limits = list(dict.fromkeys(limit for target in targets for limit in target.limits))
+        self._runs = targets[-1].runs
         self.fuses = {pattern for target in targets for pattern in target.fuses}
         self.patterns: dict[str, dict[Pattern, None]] = {}
         """By the op types of their nodes."""
@@ -113,10 +125,18 @@ class Audience:
                 found.setdefault(op_type, []).append(limit)
         return found
 
+    def supports(self, dialect: Dialect, family: type[Node], dtype: DType | None) -> bool:
+        """Whether they all have the op, so that a rule can choose among spellings before it builds one."""
+        op_type = dialect.native(family)
+        if op_type is None or dtype is None or any(limit.applies is _always for limit in self.by_op.get(op_type, ())):
+            return False
+        return dialect.has(op_type) and self._runs(op_type, dtype, dialect.version)
+
     def refusals(self, node: Node) -> list[Limit]:
         limits = (*self.by_op.get(node.op_type, ()), *self.by_op.get("", ()))
         return [limit for limit in limits if limit.applies(node)]
 
     def lacks(self, node: Node) -> list[Limit]:
         """The refusals of the targets that the user chose."""
-        return [limit for limit in self.refusals(node) if limit.consumer in self.named] if self.named else []
+        found = self.refusals(node) if self.named else ()
+        return [limit for limit in found if limit.is_certain and limit.consumer in self.named]

@@ -8,9 +8,10 @@ from tensorflow.python.framework import kernels
 from graphfold.ir import dtypes
 from graphfold.ir.graph import ABSENT, Node
 from graphfold.ops.graphdef import signatures
-from graphfold.ops.graphdef.table import TABLE, runs
+from graphfold.ops.graphdef.table import TABLE
 from graphfold.ops.graphdef.types import CODES, DTYPES
 from graphfold.ops.params import Attr
+from graphfold.targets.graphdef.tensorflow import runs
 from support import op_registry
 
 DEFINITIONS = op_registry.definitions()

@@ -15,7 +15,6 @@ from graphfold.ops.params import Fixed, Param
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
-    from graphfold.ops.dialect import Dialect
 
 
 def product_shape(a: Shape | None, b: Shape | None) -> Shape | None:
@@ -53,7 +52,7 @@ class MatMul(Op):
     def has_flags(self) -> bool:
         return not isinstance(type(self).transpose_a, Fixed)
 
-    def can_take_flags(self, dialect: Dialect) -> bool:
+    def can_take_flags(self, build: Builder) -> bool:
         """Whether `with_flags` works, perhaps with another op."""
         return self.has_flags
 

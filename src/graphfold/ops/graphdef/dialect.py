@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphfold.ir import dtypes
-from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Constant, Node
 from graphfold.ops.dialect import Dialect
 from graphfold.ops.graphdef import flow, functional, table
@@ -18,9 +17,6 @@ class GraphDefDialect(Dialect):
     names_nodes = True
     has_data_formats = True
     table = {**table.TABLE, **flow.TABLE, **functional.TABLE}
-
-    def runs(self, op_type: str, dtype: DType) -> bool:
-        return op_type in flow.TABLE or table.runs(op_type, dtype)
 
     def complete(self, node: Node) -> None:
         if not isinstance(node, Constant):

@@ -3,8 +3,6 @@
 from functools import cache
 from typing import Any
 
-from graphfold.ir import dtypes
-from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
 from graphfold.ops.graphdef import (
     aligned,
@@ -41,39 +39,9 @@ _MODULES = [
 
 TABLE: dict[str, type[Node]] = {op_type: kind for module in _MODULES for op_type, kind in module.TABLE.items()}
 
-_FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
-_NUMBERS = (*_FLOATS, dtypes.INT32, dtypes.INT64)
-_MOVABLE = (*_NUMBERS, dtypes.BOOL, dtypes.INT8, dtypes.INT16, dtypes.UINT8, dtypes.UINT16, dtypes.BFLOAT16)
-_KERNELS = {
-    op_type: types
-    for types, op_types in {
-        (*_MOVABLE, dtypes.COMPLEX64, dtypes.COMPLEX128, dtypes.STRING): """
-            ConcatV2 ExpandDims Fill GatherV2 Identity Pack Reshape Shape Size SplitV Squeeze StridedSlice
-            Transpose Unpack
-        """,
-        _MOVABLE: "Bitcast BroadcastTo Cast",
-        _NUMBERS: """
-            Abs Add BiasAdd Equal FloorDiv Greater GreaterEqual Less LessEqual Max Maximum Mean Min Minimum Mul Neg
-            NotEqual Pad Prod RealDiv Square Sub Sum Tile
-        """,
-        _FLOATS: """
-            ClipByValue Erf Exp LeakyRelu Log LogSoftmax MatMul Reciprocal Relu Relu6 Rsqrt Sigmoid Softmax Softplus
-            Softsign Sqrt SquaredDifference Tanh
-        """,
-        (dtypes.FLOAT32,): "DepthToSpace SpaceToDepth",
-        (dtypes.BOOL,): "LogicalAnd LogicalNot LogicalOr",
-    }.items()
-    for op_type in op_types.split()
-}
-"""The ops that a rule may build: those that TensorFlow 1 has too, on the types that it has CPU kernels for."""
-
 _NOTES = """
     _acd_function_control_output _has_manual_control_dependencies _output_shapes _user_specified_name
 """.split()
-
-
-def runs(op_type: str, dtype: DType) -> bool:
-    return dtype in _KERNELS.get(op_type, ())
 
 
 def signature(node: Node) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """The table of ONNX ops, and which of them a model may be given."""
 
+from pathlib import Path
+
 from graphfold.ir import dtypes
-from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Constant, Node
 from graphfold.ops.dialect import Dialect
 from graphfold.ops.onnx import (
     control,
@@ -18,6 +19,7 @@ from graphfold.ops.onnx import (
     resizing,
     sequences,
 )
+from graphfold.ops.onnx.forms import Forms
 from graphfold.ops.op import Op
 
 OLDEST_OPSET = 7
@@ -38,30 +40,7 @@ _MODULES = [
     long_tail,
 ]
 
-_SINCE = {
-    "Expand": 8,
-    **dict.fromkeys(["ConstantOfShape", "Erf", "IsNaN", "Sign", "Where"], 9),
-    "Mod": 10,
-    **dict.fromkeys(["CumSum", "Range", "Round"], 11),
-    **dict.fromkeys(["Einsum", "GreaterOrEqual", "LessOrEqual"], 12),
-    "HardSwish": 14,
-    "LayerNormalization": 17,
-    "Mish": 18,
-    "Gelu": 20,
-    "GroupNormalization": 21,
-    **dict.fromkeys(["Attention", "RMSNormalization", "RotaryEmbedding"], 23),
-    "BitCast": 26,
-}
-"""The first opset of each op that a rule may build, if that is after the oldest."""
-
-_ANY_NATIVE_TYPE = set(
-    "Cast Concat Expand Flatten Gather Identity Reshape Shape Slice Squeeze Transpose Unsqueeze".split()
-)
-_ON_SIZES = set("Add Div Mul Split Sub Tile".split())
-_ON_FLAGS = {"And", "Not", "Or"}
-_COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
-_COMPARED = (dtypes.FLOAT32, dtypes.INT32, dtypes.INT64)
-_ON_SIZES_SINCE_12 = {"Max", "Min"}
+SCHEMAS = Forms(Path(__file__).with_name("schemas.txt"))
 
 
 class OnnxDialect(Dialect):
@@ -77,14 +56,20 @@ class OnnxDialect(Dialect):
         # Before opset 7, broadcasting had other rules.
         return Node if self.version < OLDEST_OPSET and issubclass(kind, Op) else kind
 
-    def runs(self, op_type: str, dtype: DType) -> bool:
-        """Only pairings that every release of ONNX Runtime with this opset has a CPU kernel for."""
-        if self.version < _SINCE.get(op_type, OLDEST_OPSET):
-            return False
-        if op_type in _ANY_NATIVE_TYPE:
-            return dtype.native and dtype.kind != "complex" and (op_type != "Flatten" or dtype.is_float)
-        if op_type in _ON_SIZES or (op_type in _ON_SIZES_SINCE_12 and self.version >= 12):
-            return dtype in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT32, dtypes.INT64)
-        if op_type in _ON_FLAGS or op_type in _COMPARISONS:
-            return dtype is dtypes.BOOL if op_type in _ON_FLAGS else dtype in _COMPARED and self.version >= 9
-        return dtype is dtypes.FLOAT32
+    def has(self, op_type: str) -> bool:
+        return SCHEMAS[op_type, self.version] is not None
+
+    def flaw(self, node: Node) -> str | None:
+        if not is_standard(node):
+            return None
+        if (form := SCHEMAS[node.op_type, self.version]) is None:
+            return f"opset {self.version} has no such op"
+        if len(node.inputs) < form.fewest_inputs:
+            return f"it needs {form.fewest_inputs} inputs in opset {self.version}"
+        misfit = form.misfit(node) or next((f"`{name}`" for name in node.attrs if name not in form.attributes), None)
+        return misfit and f"it takes no {misfit} in opset {self.version}"
+
+
+def is_standard(node: Node) -> bool:
+    """A constant is none, since it is written as an initializer."""
+    return node.domain in ("", "ai.onnx") and node.op_type in OnnxDialect.table and not isinstance(node, Constant)

@@ -11,14 +11,13 @@ from graphfold.ops.params import Attr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
-    from graphfold.ops.dialect import Dialect
 
 
 class MatMul(matmul.MatMul):
-    def can_take_flags(self, dialect: Dialect) -> bool:
+    def can_take_flags(self, build: Builder) -> bool:
         """As a Gemm, which needs no bias from opset 11 on."""
         on_matrices = all(value.rank == 2 for value in self.data)
-        return on_matrices and self.version >= 11 and dialect.supports(Gemm, self.x.dtype)
+        return on_matrices and self.version >= 11 and build.supports(Gemm, self.x.dtype)
 
     def with_flags(self, build: Builder, inputs: Sequence[Value], transpose_a: bool, transpose_b: bool) -> Value:
         if transpose_a or transpose_b:

@@ -27,7 +27,7 @@ def for_product(node: MatMul, build: Builder) -> Mover | None:
     if min(a, b) < 2:
         return None
     is_quantized = any(isinstance(value.producer, Dequantize) for value in node.data)
-    if node.has_flags or (node.can_take_flags(build.dialect) and not is_quantized):
+    if node.has_flags or (node.can_take_flags(build) and not is_quantized):
         return Flagged(node)
     if a == b:
         return Batched(node, a)
