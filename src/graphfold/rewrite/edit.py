@@ -1,6 +1,6 @@
 """One change while it is being made: what it did, how to undo it, and whether the targets take the result."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,7 @@ class Edit:
         """Nodes that were rewired, and whether more may be inferred about them now."""
         self.undoing: list[tuple[Any, ...]] = []
         """Functions with their arguments, to be called last to first."""
+        self.conditions: list[Callable[[list[Node], list[Node]], bool]] = []
         self.has_changed = False
         self.is_stuck = False
         """A value could not be replaced, so none is."""

@@ -181,6 +181,11 @@ class Rewriter(Builder):
             if node is node.graph.sink and node.graph.parent is not None:
                 self.revisit(node.graph.parent)
 
+    def require(self, condition: Callable[[list[Node], list[Node]], bool]) -> None:
+        """Undo the change that is being made unless this holds of the nodes that it removes and those that it adds."""
+        self._edit.conditions.append(condition)
+        self.is_editing = True
+
     def commit(self, *, is_strict: bool = False) -> bool:
         """End one change, and say if it was made. A graph rule calls it after each that is complete in itself.
 
@@ -201,7 +206,7 @@ class Rewriter(Builder):
         if scrapped := {node for node in edit.added if not node.alive}:
             edit.added, edit.removed = ([n for n in nodes if n not in scrapped] for nodes in (edit.added, edit.removed))
         objection = edit.objection(self.dialect, is_strict=is_strict) if self._is_checked else None
-        if objection or edit.is_stuck:
+        if objection or edit.is_stuck or not all(holds(edit.removed, edit.added) for holds in edit.conditions):
             self._undo(edit, objection)
             return False
         self._queue_neighbours(edit)
