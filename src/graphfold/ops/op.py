@@ -74,6 +74,10 @@ class Op(Node):
         """Sizes for which the op fails if they are zero."""
         return ()
 
+    def multiply_adds(self) -> Sequence[Shape]:
+        """How many its products take, as a sum of terms, each the sizes to multiply. Empty if that is not known."""
+        return ()
+
     def evaluate(self, *data: Array) -> Array | list[Array] | None:
         """The outputs for these values of the data inputs."""
         return None

@@ -65,6 +65,11 @@ class Traits(NamedTuple):
 
     transpose_ns_per_byte: float = 0.1
     """Other delays are weighed against this."""
+    multiply_add_ns: float = 0.025
+    moving_ns_per_byte: float = 0.05
+    """For each byte that a node reads or writes."""
+    node_ns: float = 500
+    """What any node takes, however small."""
     most_broadcast_axes: float = float("inf")
     """Above this rank it broadcasts only some patterns of axes, so none may be changed."""
 

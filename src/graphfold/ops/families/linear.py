@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from graphfold.ir import dims
-from graphfold.ir.dims import Dim
+from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
 from graphfold.ops.op import Op, PartialShape
@@ -108,6 +108,13 @@ class Convolution(Windowed):
     @property
     def bias(self) -> Value | None:
         return self.operand(2) if self.takes_bias else None
+
+    def multiply_adds(self) -> Sequence[Shape]:
+        """Each pixel meets each weight once: a pixel of the result, or of the input if it is transposed."""
+        image = self.x if isinstance(self, ConvTranspose) else self.output
+        if not image.shape or self.weights.shape is None:
+            return ()
+        return [(image.shape[0], *(self.spatial_sizes(image) or ()), *self.weights.shape)]
 
     def per_output_channel(self, factors: Array) -> Array | None:
         """A vector with an entry for each output channel, arranged to broadcast against the weights."""

@@ -23,6 +23,11 @@ def product_shape(a: Shape | None, b: Shape | None) -> Shape | None:
     return (*dims.broadcast_shapes([a[:-2], b[:-2]]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
 
 
+def product_work(a: Value, result: Value, inner: int = -1) -> Sequence[Shape]:
+    """The multiply-adds of a product that sums over this axis of `a`."""
+    return () if not a.shape or result.shape is None else [(*result.shape, a.shape[inner])]
+
+
 def product_axes(rank: int, *, may_swap: bool = True) -> AxisMap:
     """The map of a @ b with operands of one rank. Batch axes come in any order, and (a @ b)' = b' @ a'."""
     *batch, rows, inner, columns = span(rank + 1)
@@ -63,6 +68,9 @@ class MatMul(Op):
         a, b = (value.shape for value in self.data)
         return product_shape(_swapped(a) if self.transpose_a else a, _swapped(b) if self.transpose_b else b)
 
+    def multiply_adds(self) -> Sequence[Shape]:
+        return product_work(self.x, self.output, -2 if self.transpose_a and self.x.rank != 1 else -1)
+
     def evaluate(self, *data: Array) -> Array | None:
         a, b = data
         if a.dtype.kind not in "iuf":
@@ -99,15 +107,20 @@ class Einsum(Op):
             result = "." + "".join(sorted(name for name in given if name.isalpha() and given.count(name) == 1))
         return [_spelt_out(term, count) for term, count in zip([*terms, result], [*hidden, max(hidden)], strict=True)]
 
-    def infer_shape(self) -> PartialShape:
-        terms = self.terms
-        if terms is None:
-            return None
+    def _sizes(self, terms: list[list[str]]) -> dict[str, Dim]:
         sizes: dict[str, Dim] = {}
         for term, value in zip(terms, self.data, strict=False):
             for name, size in zip(term, value.shape or (), strict=True):
                 sizes[name] = dims.broadcast(sizes.get(name, 1), size)
-        return [sizes[name] for name in terms[-1]]
+        return sizes
+
+    def infer_shape(self) -> PartialShape:
+        terms = self.terms
+        return None if terms is None else [self._sizes(terms)[name] for name in terms[-1]]
+
+    def multiply_adds(self) -> Sequence[Shape]:
+        terms = self.terms if len(self.data) > 1 and self.output.shape is not None else None
+        return () if terms is None else [tuple(self._sizes(terms).values())]
 
     def evaluate(self, *data: Array) -> Array | None:
         if data[0].dtype.kind not in "iuf" or data[0].dtype.itemsize < 4:

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from graphfold.ir import dtypes
+from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ops.axes import AxisMap, Labels, Order, ends_with, moved, same_axes
 from graphfold.ops.families import quantizing
-from graphfold.ops.families.matmul import product_axes, product_shape, swaps_operands
+from graphfold.ops.families.matmul import product_axes, product_shape, product_work, swaps_operands
 from graphfold.ops.onnx.linear import Conv
 from graphfold.ops.onnx.types import TypeAttr
 from graphfold.ops.op import Op, PartialShape, TensorType, axis_in
@@ -80,6 +81,9 @@ class _IntegerProduct(Op):
     def infer_shape(self) -> PartialShape:
         return product_shape(self.x.shape, self.b.shape)
 
+    def multiply_adds(self) -> Sequence[Shape]:
+        return product_work(self.x, self.output)
+
     def axis_map(self) -> AxisMap | None:
         a, b, rank = self.x, self.b, self.x.rank or 0
         others = [slot for slot in range(1, len(self.inputs)) if slot not in self.of_b]
@@ -120,19 +124,35 @@ class QLinearMatMul(_IntegerProduct):
         return self.inputs[7].dtype
 
 
-def _convolved_shape(node: Op, weights: Value) -> PartialShape:
-    """These ops are of no convolution family, because rules for real numbers don't hold on them."""
-    return Conv("Conv", [node.x, weights], 1, node.attrs).infer_shape()
+class _IntegerConvolution(Op):
+    """Of no convolution family, because rules for real numbers don't hold on it."""
+
+    weights_slot: ClassVar[int]
+
+    def _on_reals(self) -> Conv:
+        conv = Conv("Conv", [self.x, self.inputs[self.weights_slot]], 1, self.attrs)
+        conv.output.shape = self.output.shape
+        return conv
+
+    def infer_shape(self) -> PartialShape:
+        return self._on_reals().infer_shape()
+
+    def multiply_adds(self) -> Sequence[Shape]:
+        return self._on_reals().multiply_adds()
 
 
-class ConvInteger(Op):
-    def infer(self) -> Sequence[TensorType]:
-        return [(dtypes.INT32, _convolved_shape(self, self.inputs[1]))]
+class ConvInteger(_IntegerConvolution):
+    weights_slot = 1
+
+    def infer_dtype(self) -> DType:
+        return dtypes.INT32
 
 
-class QLinearConv(Op):
-    def infer(self) -> Sequence[TensorType]:
-        return [(self.inputs[7].dtype, _convolved_shape(self, self.inputs[3]))]
+class QLinearConv(_IntegerConvolution):
+    weights_slot = 3
+
+    def infer_dtype(self) -> DType | None:
+        return self.inputs[7].dtype
 
 
 TABLE: dict[str, type[Node]] = {

@@ -23,6 +23,10 @@ class Recurrent(control.Recurrent):
         state = (first, directions, hidden) if batch_first else (directions, second, hidden)
         return [(self.x.dtype, steps), (self.x.dtype, state), (self.x.dtype, state)]
 
+    def multiply_adds(self) -> Sequence[Shape]:
+        steps = self.x.shape
+        return [(*steps[:2], *weights.shape) for weights in self.inputs[1:3] if steps and weights.shape]
+
 
 class Attention(fused.Attention):
     """Its inputs have a heads axis, or the heads packed into their last axis."""
@@ -35,6 +39,14 @@ class Attention(fused.Attention):
         if query.shape is not None and key.shape is not None and value.shape is not None:
             shapes = self._shapes(query.shape, key.shape, value.shape)
         return list(zip((query.dtype, query.dtype, value.dtype, query.dtype), shapes, strict=True))
+
+    def multiply_adds(self) -> Sequence[Shape]:
+        query, key, value = (each.shape for each in self.data)
+        if query is None or key is None or value is None or self.output.shape is None:
+            return ()
+        scores = self._shapes(query, key, value)[3]
+        length = scores and scores[-1]
+        return [(*query, length), (*self.output.shape, length)] if isinstance(length, int | dims.Expr) else ()
 
     def _shapes(self, query: Shape, key: Shape, value: Shape) -> Sequence[PartialShape]:
         batch, heads, length, _ = self._unpacked(query, "q_num_heads")

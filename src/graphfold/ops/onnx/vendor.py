@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from graphfold.ir import dtypes
+from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
+from graphfold.ops.families.matmul import product_work
 from graphfold.ops.onnx.long_tail import Positionwise, SameShape
 from graphfold.ops.op import Op, PartialShape, TensorType
 
@@ -53,6 +55,9 @@ class SkipNormalization(_Unfolded):
 class MatMulNBits(_Unfolded):
     def infer_shape(self) -> PartialShape:
         return (*self.x.shape[:-1], self.attrs["N"]) if self.x.shape else None
+
+    def multiply_adds(self) -> Sequence[Shape]:
+        return product_work(self.x, self.output)
 
 
 class PackedAttention(_Unfolded):

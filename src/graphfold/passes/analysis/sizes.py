@@ -1,9 +1,11 @@
 """Sizes for costing. A dynamic dim gets a nominal size here, on which no proof ever rests."""
 
+import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 
+from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Expr, Shape
 from graphfold.ir.graph import Model, Value
 
@@ -11,6 +13,8 @@ NOMINAL_BATCH = 1
 """For the first axis of one of the model's inputs."""
 NOMINAL_SIZE = 128
 """For any other dynamic dim."""
+BATCH = ("batch",)
+"""What all batch sizes are called among the free sizes."""
 
 _FUNCTIONS: dict[str, Callable[..., int]] = {
     "floordiv": lambda a, b: a // max(b, 1),
@@ -32,11 +36,36 @@ class Sizes:
         # A vector is taken for a batch only if its size is named like one.
         self._batches = {size for size, rank in firsts if isinstance(size, Expr) and (rank > 1 or size.label in names)}
         self._model = model
+        self._assumed: Mapping[Hashable, int] = {}
         self._atoms: list[int] = []
         self._shapes: dict[Shape, tuple[int, ...]] = {}
 
+    def assuming(self, numbers: Mapping[Hashable, int]) -> Sizes:
+        """With these numbers for some of the `free` sizes."""
+        other = copy.copy(self)
+        other._assumed, other._atoms, other._shapes = numbers, [], {}
+        return other
+
+    def free(self, sizes: Iterable[Dim]) -> list[Hashable]:
+        """What the numbers for these sizes follow from. Sizes of one name count as one."""
+        found = list(dict.fromkeys(atom for size in sizes for atom in dims.atoms(size)))
+        seen, names = set(found), []
+        for atom in found:  # The list grows.
+            parts = atom.args if atom.function in _FUNCTIONS else self._source(atom)
+            if not parts:
+                names.append(self._name(atom))
+            fresh = dict.fromkeys(each for part in parts for each in dims.atoms(part) if each not in seen)
+            seen.update(fresh)
+            found += fresh
+        return list(dict.fromkeys(names))
+
     def shape(self, value: Value) -> tuple[int, ...]:
-        shape = value.shape or ()
+        return self._numbers(value.shape or ())
+
+    def count(self, factors: Shape) -> int:
+        return math.prod(self._numbers(factors))
+
+    def _numbers(self, shape: Shape) -> tuple[int, ...]:
         if shape not in self._shapes:
             self._shapes[shape] = tuple(
                 [size if isinstance(size, int) else max(self._evaluate(size), 1) for size in shape]
@@ -58,9 +87,23 @@ class Sizes:
                     sources.setdefault(new, old)
         return sources
 
-    def _guess(self, symbol: Expr, number: int) -> int:
-        source = NOMINAL_SIZE if symbol.label else self._sources.get(symbol, NOMINAL_SIZE)
-        return self._evaluate(source) if _newest_atom(source) < number else NOMINAL_SIZE
+    def _source(self, symbol: Expr) -> Shape:
+        """The older size that a symbol is taken to equal, if there is one."""
+        source = None if symbol.label or symbol in self._batches else self._sources.get(symbol)
+        return (source,) if source is not None and _newest_atom(source) < _newest_atom(symbol) else ()
+
+    def _name(self, symbol: Expr) -> Hashable:
+        if symbol in self._batches:
+            return BATCH
+        # The same axis of several inputs, such as tokens and their mask, mostly has one size.
+        shapes = (value.shape or () for value in self._model.graph.inputs)
+        return symbol.label or next((shape.index(symbol) for shape in shapes if symbol in shape), symbol)
+
+    def _guess(self, symbol: Expr) -> int:
+        if source := self._source(symbol):
+            return self._evaluate(source[0])
+        name = self._name(symbol)
+        return self._assumed.get(name, NOMINAL_BATCH if name == BATCH else NOMINAL_SIZE)
 
     def _evaluate(self, size: Dim) -> int:
         if isinstance(size, int):
@@ -71,7 +114,7 @@ class Sizes:
             if atom.function in _FUNCTIONS:
                 known.append(_FUNCTIONS[atom.function](*map(self._evaluate, atom.args)))
             else:
-                known.append(NOMINAL_BATCH if atom in self._batches else self._guess(atom, len(known)))
+                known.append(self._guess(atom))
         return sum(factor * math.prod([known[atom] for atom in monomial]) for monomial, factor in size.terms.items())
 
 

@@ -1,21 +1,20 @@
 """Convolutions that compute more than their result needs."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from graphfold.ir import dims
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.families.elementwise import Add
-from graphfold.ops.families.linear import Conv, Convolution, Sliding
-from graphfold.ops.families.matmul import MatMul
+from graphfold.ops.families.linear import Conv, Sliding
 from graphfold.ops.families.resizing import Resize
 from graphfold.ops.families.selecting import Concat
+from graphfold.passes.analysis.cost import must_pay
 from graphfold.passes.analysis.rounding import may_round
 from graphfold.passes.analysis.sizes import Sizes
 from graphfold.rewrite.budget import freed_bytes
@@ -23,10 +22,8 @@ from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, graph_rule, rule
 
-_RESIZE_COST, _ADD_COST = 64, 16
-"""What one element of each op's result takes, in a convolution's multiplications."""
 _WORTH_NODES = 0.1
-"""The share of a model's multiplications that a rewrite must save if it adds nodes."""
+"""The share of a model's time that a rewrite must save if it adds nodes."""
 
 
 class _Taps(NamedTuple):
@@ -86,25 +83,21 @@ class _Part(NamedTuple):
 
     image: Value
     channels: int
-    saving: int
-    """What it gains to convolve it before it is resized, or 0."""
+    resize: Resize | None
+    """What enlarged it, if the convolution can come before that."""
 
 
 @graph_rule
 def convolve_before_resize(rw: Rewriter) -> None:
-    """conv(concat(resize(a), b)) = resize(conv(a)) + conv(b), for a 1x1 kernel, where that saves arithmetic."""
-    nodes = rw.nodes()
-    readers = {_pointwise_reader(node.output): None for node in nodes if isinstance(node, Resize)}
+    """conv(concat(resize(a), b)) = resize(conv(a)) + conv(b), for a 1x1 kernel, where that saves time."""
+    readers = {_pointwise_reader(node.output): None for node in rw.nodes() if isinstance(node, Resize)}
     sizes = Sizes(rw.context.model)
-    total = cache(lambda: sum(_multiplications(node, sizes) for node in nodes))
     for conv in filter(None, readers):
         parts, weights = _parts(conv, sizes), conv.weights.tensor
-        saving = sum(part.saving for part in parts)
-        if weights is None or not saving or (len(parts) > 1 and saving < _WORTH_NODES * total()):
-            continue
-        if _may_regroup(conv, rw) and rw.may_grow(conv, weights.nbytes - freed_bytes([conv.weights], conv)):
+        if weights is not None and any(part.resize for part in parts) and _may_regroup(conv, rw):
             rw.site = conv
             rw.replace(conv.output, reduce(partial(rw.make, Add), _terms(rw, conv, weights, parts)))
+            must_pay(rw, share=_WORTH_NODES)
             rw.commit()
 
 
@@ -125,25 +118,15 @@ def _pointwise_reader(value: Value) -> Conv | None:
 def _parts(conv: Conv, sizes: Sizes) -> list[_Part]:
     source, axis = conv.x.producer, conv.channel_axis or 0
     images = source.data if isinstance(source, Concat) and source.position == axis else [conv.x]
-    outputs, parts = sizes.shape(conv.output)[axis], []
+    parts = []
     for image in images:
         if not image.shape or not isinstance(channels := image.shape[axis], int) or not channels:
             return []
-        node, saving = image.producer, 0
-        if isinstance(node, Resize) and node.averages_pixels(axis) and list(map(len, image.uses.values())) == [1]:
-            few, many = (math.prod(sizes.shape(value)) // channels for value in (node.x, image))
-            moving = (channels - outputs) * _RESIZE_COST - outputs * _ADD_COST * (len(images) > 1)
-            saving = max(0, (many - few) * channels * outputs + many * moving) if few < many else 0
-        parts.append(_Part(image, channels, saving))
+        node = image.made_by(Resize)
+        commutes = node and node.averages_pixels(axis) and list(map(len, image.uses.values())) == [1]
+        gains = node and commutes and sizes.nbytes(node.x) < sizes.nbytes(image)
+        parts.append(_Part(image, channels, node if gains else None))
     return parts
-
-
-def _multiplications(node: Node, sizes: Sizes) -> int:
-    if isinstance(node, Convolution) and isinstance(node.channels, int):
-        return math.prod(sizes.shape(node.output)) * math.prod(sizes.shape(node.weights)) // max(node.channels, 1)
-    if isinstance(node, MatMul) and len(shape := sizes.shape(node.x)) > 1:
-        return math.prod(sizes.shape(node.output)) * shape[-2 if node.transpose_a else -1]
-    return 0
 
 
 def _terms(rw: Rewriter, conv: Conv, weights: Tensor, parts: Sequence[_Part]) -> Iterator[Value]:
@@ -151,11 +134,11 @@ def _terms(rw: Rewriter, conv: Conv, weights: Tensor, parts: Sequence[_Part]) ->
     axis, input_axis = conv.channel_axis or 0, conv.input_axis or 0
     starts, shape = [0] * len(weights.shape), list(weights.shape)
     outputs = weights.size // shape[input_axis]
-    for resized, group in itertools.groupby(parts, key=lambda part: part.image.producer if part.saving else None):
+    for resized, group in itertools.groupby(parts, key=lambda part: part.resize):
         images, channels, _ = zip(*group, strict=True)
         shape[input_axis], is_first = sum(channels), not starts[input_axis]
         own = rw.constant(weights.cropped(tuple(starts), shape))
-        if isinstance(resized, Resize):
+        if resized:
             small = conv.with_weights(rw, resized.x, own, keeps_bias=is_first).output
             yield resized.on_channels(rw, small, axis, outputs - shape[input_axis])
         else:

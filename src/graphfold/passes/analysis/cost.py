@@ -1,0 +1,131 @@
+"""The one cost of running nodes: their arithmetic and the bytes that they move, at the target's rates.
+
+A rule builds its replacement and calls `must_pay`. What it added is then weighed against what died, and the
+change is undone unless it gains at nominal sizes and loses at none. No result depends on a cost, so "none"
+is judged on a grid of sizes from 1 up, which is enough for costs that are nearly linear in each.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from graphfold.ir.dims import Dim, Shape
+from graphfold.ir.graph import Constant, Node, Value
+from graphfold.ops.families import elementwise as ew
+from graphfold.ops.families import fused
+from graphfold.ops.families.generating import Measure
+from graphfold.ops.families.indexing import GatherND
+from graphfold.ops.families.reducing import Softmax
+from graphfold.ops.families.reshaping import Reshaping
+from graphfold.ops.families.resizing import Resize
+from graphfold.ops.families.selecting import Concat, Gather
+from graphfold.ops.families.slicing import Slice
+from graphfold.ops.op import Op, origin
+from graphfold.passes.analysis.sizes import BATCH, Sizes
+from graphfold.rewrite.rewriter import Rewriter
+
+type Time = dict[Shape, float]
+"""Nanoseconds as a sum of products: each key is dynamic sizes to multiply, and its value their coefficient."""
+
+_NEGLIGIBLE_NS = 50_000
+_NEGLIGIBLE_SHARE = 0.05
+"""A change may lose that time, and this share of what it replaces, at sizes where it has nothing to gain."""
+_BATCHES, _LENGTHS = (1, 16), (1, 16, 2048)
+_MOST_VARIED = 4
+"""So many sizes are varied together."""
+_STEPS: list[tuple[tuple[type[Node], ...], int]] = [
+    ((Resize, Softmax, fused.LogSoftmax), 60),
+    ((ew.Erf, ew.Exp, ew.Tanh, ew.Sigmoid, ew.Pow, fused.Log, fused.Gelu, fused.Normalization), 20),
+]
+"""What an element of these ops' results takes beyond its bytes, in multiply-adds."""
+
+
+def must_pay(rw: Rewriter, *, share: float = 0) -> None:
+    """Undo the change that is being made unless it wins, and its constants fit the growth budget.
+
+    If it adds nodes, it must also save this `share` of the whole graph's time.
+    """
+    site, cost = rw.site, Cost(rw)
+
+    def pays(removed: list[Node], added: list[Node]) -> bool:
+        before, after = cost.of(removed), cost.of(added)
+        adds_nodes = sum(map(_runs, added)) > sum(map(_runs, removed))
+        least = share * cost.nominal(cost.of(rw.graph.walk()), before) if share and adds_nodes else 0
+        return cost.wins(before, after, least) and rw.may_grow(site, _stored(added) - _stored(removed))
+
+    rw.require(pays)
+
+
+class Cost:
+    def __init__(self, rw: Rewriter) -> None:
+        self._traits = rw.traits
+        self.sizes = Sizes(rw.context.model)
+        self._same: dict[Dim, Dim] = {}
+        """Sizes that a Concat among the nodes so far forces to be equal, and that must not be varied apart."""
+
+    def of(self, nodes: Iterable[Node]) -> Time:
+        time: Time = defaultdict(float)
+        for node in filter(_runs, nodes):
+            if isinstance(node, Concat):
+                self._same |= _joined(node)
+            for rate, shape in self._terms(node):
+                factors = [self._same.get(size, size) for size in shape]
+                fixed = math.prod([size for size in factors if isinstance(size, int)])
+                time[tuple([size for size in factors if not isinstance(size, int)])] += rate * fixed
+        return time
+
+    def nominal(self, *times: Time) -> float:
+        return sum(_at(self.sizes, time) for time in times)
+
+    def wins(self, before: Time, after: Time, least: float = 0) -> bool:
+        """Whether `after` gains more than `least` at nominal sizes, and is not slower at any."""
+        return self.nominal(before) - self.nominal(after) > least and all(
+            _at(sizes, after) <= _at(sizes, before) * (1 + _NEGLIGIBLE_SHARE) + _NEGLIGIBLE_NS
+            for sizes in self._grid([*before, *after])
+        )
+
+    def _terms(self, node: Node) -> Iterator[tuple[float, Shape]]:
+        traits = self._traits
+        yield traits.node_ns, ()
+        for value in _moved(node):
+            yield traits.moving_ns_per_byte * (value.dtype.bits / 8 if value.dtype else 4), value.shape or ()
+        for factors in node.multiply_adds() if isinstance(node, Op) else ():
+            yield traits.multiply_add_ns, factors
+        for families, steps in _STEPS:
+            if isinstance(node, families):
+                yield traits.multiply_add_ns * steps, node.output.shape or ()
+
+    def _grid(self, shapes: Iterable[Shape]) -> Iterator[Sizes]:
+        free = self.sizes.free(size for shape in shapes for size in shape)
+        for varied in itertools.combinations(free, min(len(free), _MOST_VARIED if len(free) < 7 else 1)):
+            for numbers in itertools.product(*(_BATCHES if name == BATCH else _LENGTHS for name in varied)):
+                yield self.sizes.assuming(dict(zip(varied, numbers, strict=True)))
+
+
+def _at(sizes: Sizes, time: Time) -> float:
+    return sum(coefficient * sizes.count(factors) for factors, coefficient in time.items())
+
+
+def _joined(node: Concat) -> dict[Dim, Dim]:
+    pairs = (enumerate(zip(part.shape or (), node.output.shape or (), strict=False)) for part in node.data)
+    across = (pair for axis, pair in itertools.chain(*pairs) if axis != node.position)
+    return {own: whole for own, whole in across if not isinstance(own, int)}
+
+
+def _runs(node: Node) -> bool:
+    """What reads only constants is folded, here or by the runtime."""
+    return any(origin(value).tensor is None for value in node.inputs if value.name != "")
+
+
+def _moved(node: Node) -> list[Value]:
+    """The tensors that it reads or writes whole."""
+    if isinstance(node, (Reshaping, Measure, ew.Identity)):
+        return []
+    if isinstance(node, (Slice, Gather, GatherND)):
+        return [node.output, node.output]
+    return [*node.inputs, *node.outputs]
+
+
+def _stored(nodes: Iterable[Node]) -> int:
+    return sum(node.tensor.stored_bytes for node in nodes if isinstance(node, Constant))
