@@ -1,39 +1,23 @@
-"""Evaluates nodes on constants in TensorFlow."""
-
-from collections.abc import Sequence
+"""One node on constants as a graph for TensorFlow."""
 
 from graphfold.formats.document import Document
 from graphfold.formats.graphdef import GraphDefDocument
-from graphfold.ir.dtypes import Array
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.graphdef.table import TABLE
+from graphfold.ops.graphdef.types import DTYPES
 from graphfold.runtimes.availability import TENSORFLOW
-from graphfold.runtimes.sessions import RunError
-
-type Outcome = Sequence[Array | None] | str
+from graphfold.runtimes.folding import Folder
 
 
-def evaluate(document: Document, nodes: Sequence[Node]) -> Sequence[Outcome]:
+def _extract(document: Document, node: Node, used: list[Value]) -> tuple[bytes, list[str]] | str:
     assert isinstance(document, GraphDefDocument)
-    batch = [node for node in nodes if _gives_arrays(node)]
-    outcomes = dict(zip(batch, _run(document, batch), strict=True)) if batch else {}
-    return [outcomes.get(node, "its result is of a type that is not folded") for node in nodes]
+    # Whatever an extension says of it, any other op might reach files, the network or Python.
+    if node.op_type not in TABLE or not TABLE[node.op_type].pure:
+        return "it is not known to do nothing but compute"
+    if any(value.dtype is None or value.dtype.kind == "handle" or value.dtype.bits < 8 for value in used):
+        return "its result is of a type that is not folded"
+    serialized, (names,) = document.extract([node])
+    return serialized, [names[value.index] for value in used]
 
 
-def _gives_arrays(node: Node) -> bool:
-    return all(value.dtype is not None and value.dtype.kind != "handle" for value in node.outputs)
-
-
-def _run(document: GraphDefDocument, nodes: Sequence[Node]) -> list[Outcome]:
-    try:
-        from graphfold.runtimes.graphdef_session import GraphDefSession
-    except Exception as error:
-        return [TENSORFLOW.lack(error)] * len(nodes)
-    serialized, names = document.extract(nodes)
-    try:
-        results = GraphDefSession(serialized).run({}, [name for outputs in names for name in outputs])
-    except RunError as error:
-        if len(nodes) == 1:
-            return [f"TensorFlow does not run it: {error}"]
-        half = len(nodes) // 2
-        return _run(document, nodes[:half]) + _run(document, nodes[half:])
-    return [[results[name] for name in outputs] for outputs in names]
+evaluate = Folder(TENSORFLOW, DTYPES, _extract).evaluate

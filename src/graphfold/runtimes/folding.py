@@ -1,0 +1,135 @@
+"""Evaluates nodes on constants in a runtime, each as a graph of its own, so that a bad one spoils no other."""
+
+import atexit
+import contextlib
+import importlib.util
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from graphfold.formats.document import Document
+from graphfold.ir import order
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Model, Node, Value
+from graphfold.ir.tensor import Tensor, unpack
+from graphfold.ops.families.control import Loop
+from graphfold.runtimes import folding_worker
+from graphfold.runtimes.availability import Library
+from graphfold.runtimes.folding_worker import SECONDS, Output, Reply
+
+MAX_TRIPS = 100_000
+MAX_INPUT_BYTES = 256 << 20
+_SPARE_BYTES = 1 << 20
+_MAX_LOSSES = 3
+_LOST = f"it crashed, or took more than {SECONDS} seconds"
+
+type Outcome = Sequence[Array | None] | str
+type Request = tuple[bytes, list[str], int]
+
+_losses: WeakKeyDictionary[Model, int] = WeakKeyDictionary()
+"""How many workers each model has cost."""
+
+
+class Folder(NamedTuple):
+    """What differs between the runtimes."""
+
+    library: Library
+    dtypes: Mapping[int, DType]
+    extract: Callable[[Document, Node, list[Value]], tuple[bytes, list[str]] | str]
+    """A graph that computes these outputs of the node, with their names if it declares none. Or why there is none."""
+
+    def evaluate(self, document: Document, nodes: Sequence[Node]) -> Sequence[Outcome]:
+        if importlib.util.find_spec(self.library.module) is None:
+            return [self.library.lack(ModuleNotFoundError(name=self.library.module))] * len(nodes)
+        return [self._evaluate(document, node) for node in nodes]
+
+    def _evaluate(self, document: Document, node: Node) -> Outcome:
+        model, size = document.model, sum(tensor.nbytes for tensor in constants_of(node).values())
+        if size > MAX_INPUT_BYTES:
+            return f"its inputs take {size:,} bytes"
+        if isinstance(node, Loop) and isinstance(node.trips, int) and node.trips > MAX_TRIPS:
+            return f"it runs {node.trips:,} times"
+        if _losses.get(model, 0) >= _MAX_LOSSES:
+            return f"{self.library.title} failed on too many others"
+        used = [value for value in node.outputs if value.uses]
+        if isinstance(graph := self.extract(document, node, used), str):
+            return graph
+        reply = _worker(self.library.module, os.getpid()).run((*graph, size + model.nbytes + _SPARE_BYTES))
+        if isinstance(reply, Exception):
+            return self.library.lack(reply)
+        if isinstance(reply, str):
+            _losses[model] = _losses.get(model, 0) + (reply is _LOST)
+            return f"{self.library.title} can't run it: {reply}"
+        arrays = dict(zip(used, map(self._array, reply), strict=True))
+        return [arrays.get(value) for value in node.outputs]
+
+    def _array(self, output: Output) -> Array:
+        code, shape, elements = output
+        if isinstance(elements, bytes):
+            return unpack(elements, self.dtypes[code], shape)
+        return np.array(elements, object).reshape(shape)
+
+
+def constants_of(node: Node) -> dict[Value, Tensor]:
+    return {value: value.tensor for value in (*node.inputs, *order.captures(node)) if value.tensor is not None}
+
+
+class _Worker:
+    """The process that runs the graphs. It is started when needed, and ends by itself when it is idle."""
+
+    def __init__(self, runtime: str) -> None:
+        self._runtime = runtime
+        self._process: subprocess.Popen[bytes] | None = None
+        self._import_error: Exception | None = None
+        self._lock = threading.Lock()
+        atexit.register(self._stop)
+
+    def run(self, request: Request) -> Reply:
+        with self._lock:
+            if self._import_error is not None:
+                return self._import_error
+            if self._process is not None and (reply := self._ask(self._process, request)) is not _LOST:
+                return reply
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", folding_worker.__file__, self._runtime],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            )
+            if isinstance(reply := self._ask(self._process, request), Exception):
+                self._import_error = reply
+            return reply
+
+    def _ask(self, process: subprocess.Popen[bytes], request: Request) -> Reply:
+        assert process.stdin is not None and process.stdout is not None
+        reply: Reply = _LOST
+        try:
+            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+                pickle.dump(request, process.stdin)
+                process.stdin.flush()
+                reply = pickle.load(process.stdout)
+        finally:
+            if reply is _LOST:  # Also after an interrupt, when the next reply would be this one's.
+                self._stop()
+        return reply
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            with contextlib.suppress(OSError), process:
+                process.kill()
+
+
+@cache
+def _worker(runtime: str, process_id: int) -> _Worker:
+    """One for each process, since a fork must not share its parent's pipes."""
+    return _Worker(runtime)
