@@ -15,6 +15,7 @@ type Terms = dict[Monomial, int]
 
 MAX_DIM = 2**31 - 1
 _MAX_TERMS = 64
+"""An expression with more terms, factors or arguments is wrapped in an atom, so no step costs more than the last."""
 
 
 class Expr:
@@ -47,7 +48,7 @@ class Expr:
         if other == 1:
             return self
         (own_lo, own_hi), (other_lo, other_hi) = bounds(self), bounds(other)
-        if len(self.terms) * len(_terms(other)) > _MAX_TERMS:
+        if max(len(self.terms) * len(_terms(other)), _degree(self) + _degree(other)) > _MAX_TERMS:
             reach = max(-own_lo, own_hi) * max(-other_lo, other_hi)
             result: Dim = self.space.atom("product", (self, other), -reach, reach)
         else:
@@ -107,7 +108,7 @@ class Space:
         known = self._interned.get(key)
         if known is None:
             known = self._interned[key] = Expr(self, dict(key))
-        return known
+        return known if len(terms) <= _MAX_TERMS else self.atom("product", (known, 1), *bounds(known))
 
     def _new_atom(self, function: str, args: Shape, lo: float, hi: float) -> Expr:
         atom = Expr(self, {(len(self.atoms),): 1}, lo, hi)
@@ -337,7 +338,8 @@ def broadcast(a: Dim, b: Dim) -> Dim:
         return b if a == 1 else a
     if isinstance(b, int):
         return b
-    parts = _unordered(_parts(a) | _parts(b))
+    flat = _parts(a) | _parts(b)
+    parts = _unordered(flat if len(flat) <= _MAX_TERMS else [a, b])
     if never_one := [part for part in parts if at_least(part, 2)]:
         return never_one[0]
     parts = tuple(part for part in parts if not _is_capped_copy(part, parts))
@@ -388,6 +390,10 @@ def _multiply(a: Terms, b: Terms) -> Terms:
             monomial = tuple(sorted(left + right))
             total[monomial] = total.get(monomial, 0) + left_coefficient * right_coefficient
     return {monomial: coefficient for monomial, coefficient in total.items() if coefficient}
+
+
+def _degree(dim: Dim) -> int:
+    return 0 if isinstance(dim, int) else max(map(len, dim.terms))
 
 
 def _degree_order(monomial: Monomial) -> tuple[int, Monomial]:

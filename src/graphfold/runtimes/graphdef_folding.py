@@ -12,7 +12,7 @@ from graphfold.runtimes.folding import Folder
 def _extract(document: Document, node: Node, used: list[Value]) -> tuple[bytes, list[str]] | str:
     assert isinstance(document, GraphDefDocument)
     # Whatever an extension says of it, any other op might reach files, the network or Python.
-    if node.op_type not in TABLE or not TABLE[node.op_type].pure:
+    if node.op_type not in TABLE or TABLE[node.op_type].pure is not True:
         return "it is not known to do nothing but compute"
     if any(value.dtype is None or value.dtype.kind == "handle" or value.dtype.bits < 8 for value in used):
         return "its result is of a type that is not folded"

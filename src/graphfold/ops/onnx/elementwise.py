@@ -80,6 +80,20 @@ class Dropout(family.Dropout):
         return same_axes(self.x.rank, outputs=2) if self.x.rank is not None and self.is_inference else None
 
 
+def _total(*operands: Array) -> Array:
+    """A partial sum may be too large for float16 where the result is not."""
+    return reduce(np.add, map(widened, operands))
+
+
+class Sum(family.Add):
+    kernel = staticmethod(_total)
+
+
+def widened(array: Array) -> Array:
+    """In the type that runtimes compute it in."""
+    return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
 def _unary(kernel: family.Kernel | None = None) -> type[Elementwise]:
     return pointwise(kernel, Unary)
 
@@ -92,7 +106,7 @@ TABLE: dict[str, type[Node]] = {
     "Dropout": Dropout,
     # Arithmetic
     "Add": family.Add,
-    "Sum": family.Add,
+    "Sum": Sum,
     "Sub": family.Sub,
     "Mul": family.Mul,
     "Div": family.Div,
@@ -100,7 +114,7 @@ TABLE: dict[str, type[Node]] = {
     "Pow": family.Pow,
     "Min": family.Minimum,
     "Max": family.Maximum,
-    "Mean": pointwise(lambda *operands: reduce(np.add, operands) / len(operands)),
+    "Mean": pointwise(lambda *operands: _total(*operands) / len(operands)),
     "Neg": family.Neg,
     "Abs": family.Abs,
     "Sqrt": family.Sqrt,

@@ -81,7 +81,8 @@ class LayerNorm(_TrailingNormalization, family.LayerNorm):
     def infer(self) -> Sequence[TensorType]:
         shape = self.x.shape
         statistics = None if shape is None else (*shape[: self.axis], *[1] * len(shape[self.axis :]))
-        return [(self.x.dtype, shape), *[(self.stash_type, statistics)] * 2]
+        # Before opset 17 it is ONNX Runtime's own op, whose result has the type of its scale.
+        return [(self.inputs[int(self.version < 17)].dtype, shape), *[(self.stash_type, statistics)] * 2]
 
 
 class RMSNorm(_TrailingNormalization, family.RMSNorm):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import matmul
-from graphfold.ops.op import PartialShape
+from graphfold.ops.onnx.elementwise import widened
+from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Attr
 
 if TYPE_CHECKING:
@@ -39,11 +40,24 @@ class Gemm(matmul.Gemm):
         return a[bool(self.transpose_a)], b[not self.transpose_b]
 
     def evaluate(self, *data: Array) -> Array | None:
-        product, bias = super().evaluate(*data), None if self.bias is None else self.bias.array
+        product, bias = super().evaluate(*map(widened, data)), None if self.bias is None else self.bias.array
         if product is None or product.dtype.kind != "f":
             return None
         scaled: Array = self.alpha * product
-        return scaled if bias is None or not self.beta else scaled + self.beta * bias
+        return (scaled if bias is None or not self.beta else scaled + self.beta * widened(bias)).astype(data[0].dtype)
+
+
+class AnyRankGemm(Op):
+    """From opset 29, the first operand may have any rank. Only on a matrix is it the Gemm that rules know."""
+
+    def infer_shape(self) -> PartialShape:
+        a, b = self.x.shape, self.inputs[1].shape or (None, None)
+        if a is None:
+            return None
+        if len(a) == 2:
+            self.__class__ = Gemm  # type: ignore[assignment]
+        rows = (*a[:-2], a[-1]) if self.attrs.get("transA") and len(a) > 1 else a[:-1]
+        return *rows, b[not self.attrs.get("transB")]
 
 
 class Einsum(matmul.Einsum):

@@ -127,7 +127,8 @@ class Split(selecting.Split):
     def part_sizes(self, size: Dim) -> Sequence[Dim | None]:
         count = len(self.outputs)
         if (given := Split.sizes.value(self)) is not None and given.shape != (0,):
-            return [None] * count if given.entries is None else list(map(selecting.as_size, given.entries))
+            stated = given.entries or given.ints
+            return [None] * count if stated is None else list(map(selecting.as_size, stated))
         if self.sizes:
             return self.sizes
         part = dims.ceil_div(size, count) if "num_outputs" in self.attrs else dims.floor_div(size, count)

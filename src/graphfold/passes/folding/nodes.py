@@ -1,24 +1,42 @@
 """Folds one node: by inferred elements, by NumPy kernels, and last in the format's own runtime."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from graphfold.ir import dtypes, order
-from graphfold.ir.dtypes import Array
+from graphfold.ir import order
 from graphfold.ir.graph import ABSENT, Constant, Node, Value
-from graphfold.ir.tensor import SMALL_BYTES, ArrayTensor, Tensor
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.op import Op
+from graphfold.passes.folding.computing import agrees, by_kernel, in_runtime, known_bytes, overflows
 from graphfold.rewrite.budget import FREE_BYTES, freed_bytes
 from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, graph_rule, rule
 
 _MAX_FELLOWS = 256
+_FREE_STEPS = 16
+_MAX_CHAINED_BYTES = 128 << 20
 
 
-class _LeftToRuntime(dict[Node, bool]):
-    """Nodes on constants that no kernel here computes, and whether the runtime has had its turn."""
+class _Chains(dict[Tensor, int]):
+    """How many folds in a row each tensor has come from. A constant that is built step by step is copied in each."""
+
+    spent = 0
+    """The bytes of the results that lie past the free steps."""
+
+    def steps(self, node: Node) -> int:
+        return 1 + max((self.get(value.tensor, 0) for value in node.inputs if value.tensor is not None), default=0)
+
+    def record(self, node: Node, results: Iterable[Tensor]) -> None:
+        steps = self.steps(node)
+        for result in results:
+            self[result] = steps
+            self.spent += result.nbytes if steps > _FREE_STEPS else 0
+
+
+class _Tried(set[Node]):
+    """The nodes that the runtime has had its turn on."""
 
 
 @rule(Op, phase=Phase.PRUNE)
@@ -35,47 +53,63 @@ def fold_known_elements(node: Op, rw: Rewriter) -> Replacement:
 @rule(Op, reading=Constant)
 def fold_constants(node: Op, rw: Rewriter) -> Replacement:
     """op(constants) = a constant, if the op is pure and the file does not grow past its budget."""
-    if not _has_constant_inputs(node) or not node.pure or not node.foldable or node.forwarded(0) is not None:
-        return None
-    if any(value.tensor is not None and value.tensor.is_vast for value in node.inputs):
-        rw.decline(node, "its input is too large to compute on")
-        return None
-    growth = _growth([node])
-    if growth is not None and growth > FREE_BYTES and (together := _growth(_fellow_readers(node))) is not None:
-        growth = min(growth, together)
-    if growth is not None and not rw.may_grow(node, growth):
-        return None
-    results = None if growth is None else by_kernel(node)
-    if results is None:
-        rw.state(_LeftToRuntime).setdefault(node, False)
-        rw.ran_at.pop(fold_in_runtime.name, None)
-        return None
-    return _as_constants(node, results, rw)
+    results = by_kernel(node, rw.dialect) if is_on_constants(node) and _is_affordable(node, rw) else None
+    return None if results is None else _as_constants(node, results, rw)
 
 
 @graph_rule
 def fold_in_runtime(rw: Rewriter) -> None:
-    """op(constants) = a constant, computed by ONNX Runtime or TensorFlow where graphfold has no kernel."""
-    tried, evaluator = rw.state(_LeftToRuntime), rw.context.evaluator
-    # A loop may have had work moved out of it since, and then reads more than constants.
-    nodes = [node for node, has_run in tried.items() if node.alive and not has_run and _has_constant_inputs(node)]
-    if not nodes or evaluator is None:
-        return
-    tried.update(dict.fromkeys(nodes, True))
-    for node, arrays in zip(nodes, evaluator(nodes), strict=True):
+    """op(constants) = a constant, computed by ONNX Runtime or TensorFlow where graphfold has no kernel.
+
+    What that makes constant is folded in the same sweep, by either means, so a chain takes one round.
+    """
+    tried, behind = rw.state(_Tried), set[Node]()
+    for node in rw.nodes():
+        if node in behind and node.alive:
+            rw.context.inference.update(node)
+            if isinstance(node, Op) and node.forwarded(0) is not None:
+                behind.update(node.output.uses)
+        if not isinstance(node, Op) or not is_on_constants(node) or not node.alive or node.keep or node in tried:
+            continue
         rw.site = node
-        if isinstance(arrays, str):
-            rw.decline(node, arrays)
-        elif node.alive:
-            results = [None if array is None else ArrayTensor(array) for array in arrays]
-            added = sum(
-                result.nbytes for result, value in zip(results, node.outputs, strict=False) if result and value.uses
-            )
-            if rw.may_grow(node, added - freed_bytes(node.inputs, node)):
-                rw.replace_outputs(node, _as_constants(node, results, rw) or ())
-                rw.commit()
-            else:
-                tried[node] = not rw.context.budget.is_pending(node)
+        if not _is_affordable(node, rw):
+            continue
+        if (results := by_kernel(node, rw.dialect)) is None:
+            tried.add(node)
+            results = in_runtime(node, rw)
+            if results is None or not rw.may_grow(node, _actual_growth(node, results)):
+                if rw.context.budget.is_pending(node):
+                    tried.remove(node)
+                continue
+        elif node not in behind:
+            continue
+        behind.update(reader for value in node.outputs for reader in value.uses)
+        rw.replace_outputs(node, _as_constants(node, results, rw) or ())
+        rw.commit()
+
+
+def is_on_constants(node: Op) -> bool:
+    return _has_constant_inputs(node) and node.pure and node.foldable and node.forwarded(0) is None
+
+
+def _is_affordable(node: Op, rw: Rewriter) -> bool:
+    """In time, in memory, and as far as can be told beforehand, in the size of the file."""
+    if any(value.tensor is not None and value.tensor.is_vast for value in node.inputs):
+        rw.decline(node, "its input is too large to compute on")
+        return False
+    chains = rw.state(_Chains)
+    if chains.spent > _MAX_CHAINED_BYTES and chains.steps(node) > _FREE_STEPS:
+        rw.decline(node, f"constants that are built step by step have taken {_MAX_CHAINED_BYTES >> 20} MiB already")
+        return False
+    growth = _growth([node])
+    if growth is not None and growth > FREE_BYTES and (together := _growth(_fellow_readers(node))) is not None:
+        growth = min(growth, together)
+    return growth is None or rw.may_grow(node, growth)
+
+
+def _actual_growth(node: Node, results: Sequence[Tensor | None]) -> int:
+    added = sum(result.nbytes for result, value in zip(results, node.outputs, strict=False) if result and value.uses)
+    return added - freed_bytes(node.inputs, node)
 
 
 def _has_constant_inputs(node: Node) -> bool:
@@ -83,11 +117,6 @@ def _has_constant_inputs(node: Node) -> bool:
         if value.tensor is None and value is not ABSENT:
             return False
     return not node.bodies or all(value.tensor is not None for value in order.captures(node))
-
-
-def known_bytes(value: Value) -> int | None:
-    size = value.size
-    return value.dtype.bytes_for(size) if value.dtype is not None and isinstance(size, int) else None
 
 
 def _growth(nodes: Sequence[Node]) -> int | None:
@@ -105,43 +134,17 @@ def _fellow_readers(node: Node) -> list[Node]:
     return readers if readers and will_fold else [node]
 
 
-def by_kernel(node: Op) -> Sequence[Tensor | None] | None:
-    data = [value.tensor for value in node.data if value.tensor is not None]
-    if len(data) < len(node.data):
-        return None
-    try:
-        if any(tensor.nbytes > SMALL_BYTES for tensor in data) and (later := node.defer(*data)) is not None:
-            return later if isinstance(later, list) else [later]
-        arrays = node.evaluate(*(tensor.array() for tensor in data))
-    except ValueError, IndexError, TypeError, OverflowError:
-        return None  # The node can't run either, which is no error in a branch that is never taken.
-    if arrays is None:
-        return None
-    return [ArrayTensor(np.asarray(array)) for array in (arrays if isinstance(arrays, list) else [arrays])]
-
-
 def _as_constants(node: Node, results: Sequence[Tensor | None], rw: Rewriter) -> list[Value | None] | None:
     used = [value for value in node.outputs if value.uses]
     if len(results) != len(node.outputs) or not all(agrees(results[value.index], value) for value in used):
         rw.decline(node, "its computed result does not have the inferred count, type or shape")
         return None
+    if overflows(node, results):
+        rw.decline(node, "its result is too large for float16, and a runtime may hand it on in a wider type")
+        return None
+    rw.state(_Chains).record(node, filter(None, results))
     pairs = zip(node.outputs, results, strict=True)
     return [rw.constant(result) if value.uses and result is not None else None for value, result in pairs]
-
-
-def agrees(result: Tensor | None, value: Value) -> bool:
-    if result is None or value.dtype not in (None, result.dtype):
-        return False
-    if result.dtype is dtypes.STRING and not _holds_bytes(result.array()):
-        return False
-    if value.shape is None:
-        return True
-    sizes = zip(value.shape, result.shape, strict=False)
-    return value.rank == len(result.shape) and all(size == found for size, found in sizes if isinstance(size, int))
-
-
-def _holds_bytes(array: Array) -> bool:
-    return all(isinstance(item, bytes) for item in array.flat)
 
 
 RULES = [fold_known_elements, fold_constants, fold_in_runtime]

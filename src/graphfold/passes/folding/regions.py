@@ -1,14 +1,13 @@
 """Folding of whole regions, where a value in the middle is too large to store but what comes out is not."""
 
-from collections.abc import Sequence
-
 from graphfold.ir import order
 from graphfold.ir.graph import ABSENT, Node, Value
-from graphfold.ir.tensor import ArrayTensor, Tensor
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.inference import Inference
 from graphfold.ops.op import Op
 from graphfold.ops.trials import Snapshot
-from graphfold.passes.folding.nodes import agrees, by_kernel, known_bytes
+from graphfold.passes.folding.computing import Results, agrees, by_kernel, in_runtime, known_bytes, overflows
+from graphfold.passes.folding.nodes import is_on_constants
 from graphfold.rewrite.budget import FREE_BYTES
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
@@ -25,7 +24,7 @@ class _Failed(set[Node]):
 @graph_rule
 def fold_constant_region(rw: Rewriter) -> None:
     """f(g(constants)) = a constant, even where g(constants) alone would grow the file."""
-    if not any(node.alive for node, rule in rw.context.journal.declined if rule == "fold-constants"):
+    if not any(isinstance(node, Op) and is_on_constants(node) for node in rw.nodes()):
         return
     failed = rw.state(_Failed)
     for region in _regions(rw):
@@ -104,14 +103,12 @@ def _compute(region: list[Node], results: list[Value], rw: Rewriter) -> list[Ten
         before.restore()
 
 
-def _evaluate(node: Node, rw: Rewriter) -> Sequence[Tensor | None]:
+def _evaluate(node: Node, rw: Rewriter) -> Results:
     sizes = [known_bytes(value) for value in node.outputs if value.uses]
     if not isinstance(node, Op) or sum(filter(None, sizes)) > _MAX_WORKING_BYTES:
         return ()
-    if None not in sizes and (tensors := by_kernel(node)) is not None:
-        return tensors
-    arrays = "" if rw.context.evaluator is None else rw.context.evaluator([node])[0]
-    return () if isinstance(arrays, str) else [None if array is None else ArrayTensor(array) for array in arrays]
+    results = by_kernel(node, rw.dialect) or in_runtime(node, rw)
+    return () if results is None or overflows(node, results) else results
 
 
 RULES = [fold_constant_region]

@@ -3,9 +3,10 @@
 import math
 
 from graphfold.ir import dims
+from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Value
 from graphfold.ops.families.elementwise import Clip, Relu
-from graphfold.ops.families.linear import Conv, MaxPool, Pool, Windowed
+from graphfold.ops.families.linear import AveragePool, Conv, MaxPool, Pool, Sliding, Windowed
 from graphfold.ops.families.quantizing import Dequantize
 from graphfold.ops.families.selecting import Pad
 from graphfold.rewrite.rewriter import Rewriter
@@ -32,7 +33,14 @@ def fold_padding(node: Windowed, rw: Rewriter) -> Replacement:
     # A pool refuses an empty image, but not one that is all padding.
     if isinstance(node, Pool) and not all(dims.at_least(size, 1) for size in node.spatial_sizes(pad.x) or (0,)):
         return None
+    if isinstance(node, AveragePool) and not all(map(_fits, sliding, node.spatial_sizes(node.x) or ())):
+        return None
     return node.with_padding(rw, pad.x, padding)
+
+
+def _fits(window: Sliding, size: Dim) -> bool:
+    """A window that is longer than the padded input is divided by its own length only if padding counts."""
+    return window.stride == 1 or dims.at_least(size + sum(window.padding or ()) - window.extent, 0)
 
 
 def _acts_alike(pad: Pad, node: Windowed) -> bool:

@@ -33,8 +33,12 @@ class Plan(NamedTuple):
 def merge_ops_behind_split(node: Split, rw: Rewriter) -> Replacement:
     """f(a), f(b) = split(f(x)) for a, b = split(x), where f is elementwise or a Transpose."""
     axis = node.position
-    plan = None if axis is None or not 1 < len(node.outputs) <= MAX_PARTS else plan_for(node.outputs, axis, rw)
-    if plan is not None:
+    if axis is None or len(node.outputs) < 2:
+        return None
+    if len(node.outputs) > MAX_PARTS:  # Each change to a reader brings it back here, so this must be cheap.
+        if plan_for(node.outputs[:2], axis, rw) is not None:
+            rw.decline(node, f"it has more than {MAX_PARTS} parts")
+    elif (plan := plan_for(node.outputs, axis, rw)) is not None:
         replace_by_parts(rw, plan.build(node.x), plan.axis, [next(iter(part.uses)).output for part in node.outputs])
     return None
 

@@ -4,7 +4,7 @@ import itertools
 
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim
-from graphfold.ir.graph import Value
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.families.selecting import Concat, Gather, Split, Stack, Unstack
 from graphfold.ops.families.slicing import Slice
 from graphfold.ops.spans import MOST_PARTS, Span, first_index, slice_span, span_of
@@ -17,6 +17,8 @@ def part_of_concat(node: Slice | Gather | Split, rw: Rewriter) -> Replacement:
     """A piece of a Concat that lies within one of its parts is taken from that part."""
     concat = node.x.producer
     if not isinstance(concat, Concat) or (axis := concat.position) is None or node.output.entries is not None:
+        return None
+    if _is_too_wide(concat, rw) or _is_too_wide(node, rw):
         return None
     if isinstance(node, Gather) and node.indices.rank == 0 and node.position == axis:
         index = first_index(node)
@@ -34,8 +36,14 @@ def part_of_concat(node: Slice | Gather | Split, rw: Rewriter) -> Replacement:
     return inner[0] and slice_span(inner[0], rw)
 
 
+def _is_too_wide(node: Node, rw: Rewriter) -> bool:
+    if is_wide := max(len(node.inputs), len(node.outputs)) > MOST_PARTS:
+        rw.decline(node, f"it has more than {MOST_PARTS} parts, which are not told apart")
+    return is_wide
+
+
 def _within_part(concat: Concat, span: Span) -> Span | None:
-    if span.axis != concat.position or len(concat.inputs) > MOST_PARTS:
+    if span.axis != concat.position:
         return None
     start: Dim = 0
     for part in concat.data:
@@ -104,7 +112,8 @@ def adjacent_parts(node: Concat, rw: Rewriter) -> Replacement:
         return None
     runs: list[tuple[list[Value], Span | None]] = []
     for part in data:
-        span, last = span_of(part), runs[-1][1] if runs else None
+        span = None if part.made_by(Split) and _is_too_wide(part.producer, rw) else span_of(part)
+        last = runs[-1][1] if runs else None
         if span and last and (span.whole, span.axis, span.start) == (last.whole, axis, last.stop) and last.axis == axis:
             runs[-1][0].append(part)
             runs[-1] = runs[-1][0], last._replace(stop=span.stop)

@@ -12,7 +12,7 @@ from graphfold.ops.families.control import Loop
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.layout.movers.choices import Layout, Mover
 from graphfold.passes.layout.solver.problem import Problem, is_relabelling, origin
-from graphfold.passes.layout.solver.search import solve
+from graphfold.passes.layout.solver.search import Effort, solve
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import graph_rule
 
@@ -22,17 +22,28 @@ _MAX_SOLUTIONS = 32
 
 class _Solutions:
     count = 0
+    limit = ""
+    """Why the search has ended for good."""
 
 
 @graph_rule
 def solve_layout(rw: Rewriter) -> None:
     """Transpose(op(Transpose(x))) = op'(x), for whichever ops leave the fewest bytes to transpose."""
     solutions = rw.state(_Solutions)
-    if solutions.count == _MAX_SOLUTIONS:
-        return
-    problem = Problem(rw)
-    moves = list(solve(problem, problem.transposed_nets(rw.nodes())))
+    if not solutions.limit:
+        _solve(rw, solutions)
+    if solutions.limit and (first := next((node for node in rw.nodes() if is_relabelling(node)), None)):
+        rw.decline(first, f"the search for layouts stopped {solutions.limit}, so this and other Transposes may stay")
+
+
+def _solve(rw: Rewriter, solutions: _Solutions) -> None:
+    problem, effort = Problem(rw), Effort(len(rw.nodes()))
+    moves = list(solve(problem, problem.transposed_nets(rw.nodes()), effort))
     solutions.count += bool(moves)
+    if effort.left < 0:
+        solutions.limit = "at its limit on time"
+    elif solutions.count == _MAX_SOLUTIONS:
+        solutions.limit = f"after {_MAX_SOLUTIONS} solutions"
     for move in moves:
         rebuild(rw, (choice.mover for choice in move))
         rw.commit()

@@ -20,6 +20,8 @@ type Copy = tuple[Net, Layout]
 
 _NEARBY = 64
 """How many ends a move reaches even through tensors that another move of the sweep has spread the same layout to."""
+_BASE_EFFORT = 10_000
+_EFFORT_PER_NODE = 24
 _UNCUT = BARRED << 40
 
 
@@ -39,8 +41,16 @@ class Terms(NamedTuple):
     """Due if some are and some are not."""
 
 
-def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
+class Effort:
+    """How many choices the moves of one solution may still weigh. It takes dozens of layouts in play to run out."""
+
+    def __init__(self, nodes: int) -> None:
+        self.left = _BASE_EFFORT + _EFFORT_PER_NODE * nodes
+
+
+def solve(problem: Problem, nets: Iterable[Net], effort: Effort | None = None) -> Iterator[Move]:
     """Set the choices' states, starting from these nets. Yields each move once it is made."""
+    effort = effort or Effort(len(problem.nets))
     while True:
         bounds, has_gained = Bounds(problem), False
         visited: set[Hashable] = set()
@@ -48,7 +58,11 @@ def solve(problem: Problem, nets: Iterable[Net]) -> Iterator[Move]:
             for layout in list(net.layouts):
                 if len(net.layouts) == 1 or bounds.rule_out(net, layout):
                     continue
-                if move := _best_part(problem, _spread(problem, net, layout, visited)):
+                reached = _spread(problem, net, layout, visited)
+                effort.left -= len(reached)
+                if effort.left < 0:
+                    return
+                if move := _best_part(problem, reached):
                     _apply(problem, move)
                     has_gained = True
                     yield move
