@@ -1,8 +1,10 @@
 """Symbolic sizes agree with plain integers, whatever the symbols stand for."""
 
+import functools
 import math
 import operator
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -75,3 +77,13 @@ def test_either_side_of_a_broadcast_may_be_one():
     a, b = space.dim(), space.dim()
     assert dims.broadcast(a, b) not in (a, b)
     assert dims.broadcast(dims.broadcast(a, b), a) is dims.broadcast(b, a)
+
+
+@pytest.mark.parametrize("step", [operator.add, operator.mul, dims.broadcast])
+def test_an_expression_of_many_sizes_stays_short(step):
+    space = dims.Space()
+    sizes = [space.dim() for _ in range(300)]
+    total = functools.reduce(step, sizes)
+    assert max(len(total.terms), len(total.args), *map(len, total.terms)) <= 64
+    assert total == functools.reduce(step, sizes)
+    assert dims.at_least(total, 0)

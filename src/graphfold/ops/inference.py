@@ -16,8 +16,8 @@ from graphfold.ops.families.elementwise import fitted
 from graphfold.ops.op import Op, PartialShape
 
 MAX_RANK = 64
-_CANNOT_RUN = (ValueError, LookupError, TypeError, ArithmeticError)
-"""What inference raises on wrong ranks, axes or attribute types, which a dead branch may have."""
+_CANNOT_RUN = (ValueError, LookupError, ArithmeticError)
+"""What inference raises on wrong ranks or axes, which a dead branch may have. A TypeError is the class's fault."""
 
 
 class Inference:

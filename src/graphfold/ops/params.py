@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 type Ints = tuple[int, ...]
 
 
+def real(value: Value) -> Value:
+    """An input that its op takes only as integers or floats."""
+    if value.dtype is not None and not (value.dtype.is_float or value.dtype.is_integer):
+        raise ValueError(f"it takes no {value.dtype} there")
+    return value
+
+
 class Param[T]:
     @overload
     def __get__(self, node: None, owner: type) -> Self: ...

@@ -251,5 +251,5 @@ def _finish(node: Node) -> None:
             raise ModelError(f"node {node.label!r} lacks an input or an attribute that a {node.op_type} needs")
     elif isinstance(node, Input):
         node.default = node.inputs[0].tensor if node.inputs else None
-    elif isinstance(node, Op) and not isinstance(node, functional.Functional) and not signatures.has_its_inputs(node):
+    elif isinstance(node, Op) and not isinstance(node, functional.Functional) and not signatures.is_well_formed(node):
         node.__class__ = Node  # type: ignore[assignment]

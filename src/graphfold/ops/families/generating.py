@@ -12,7 +12,7 @@ from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Value
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.op import Op, PartialShape, vector_length
-from graphfold.ops.params import IntsOperand, Param
+from graphfold.ops.params import IntsOperand, Param, real
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -108,7 +108,7 @@ class Range(Op):
         return (dims.ceil_div(dims.maximum(reach, 0) if dims.is_bounded(reach) else as_size(reach), abs(stride)),)
 
     def _float_count(self) -> int | None:
-        start, limit, step = (value.scalar for value in self.data)
+        start, limit, step = (real(value).scalar for value in self.data)
         if start is None or limit is None or not step or not math.isfinite(count := (limit - start) / step):
             return None
         # A count that is nearly whole depends on the precision in which a runtime divides.

@@ -16,6 +16,7 @@ class GraphDefDialect(Dialect):
     runs_every_node = False
     names_nodes = True
     has_data_formats = True
+    flushes_subnormals = True
     table = {**table.TABLE, **flow.TABLE, **functional.TABLE}
 
     def complete(self, node: Node) -> None:

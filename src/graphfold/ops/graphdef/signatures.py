@@ -14,8 +14,25 @@ from typing import Any, NamedTuple
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.graphdef.types import ShapeAttr
 
 type Attrs = Mapping[str, Any]
+
+ATTR_KINDS: dict[str, tuple[type, ...]] = {
+    name: kinds
+    for kinds, names in {
+        (int,): """
+            axis batch_dim batch_dims begin_mask block_size ellipsis_mask end_mask k new_axis_mask num_elements seq_dim
+            shrink_axis_mask
+        """,
+        (float,): "alpha epsilon variance_epsilon",
+        (str,): "data_format equation mode padding",
+        (list,): "dilations explicit_paddings ksize squeeze_dims strides",
+        (ShapeAttr, type(None)): "element_shape shape",
+    }.items()
+    for name in names.split()
+}
+"""A name is of one kind in every op of the table. `list` stands for integers."""
 
 
 class Argument(NamedTuple):
@@ -109,8 +126,21 @@ def is_reference(value: Value) -> bool:
     return [argument.is_reference for argument, _ in _flat_outputs(node.op_type, node.attrs)][value.index]
 
 
+def is_well_formed(node: Node) -> bool:
+    """Whether its inputs and attributes fit its op. If not, it must be left opaque."""
+    return has_its_inputs(node) and (node.op_type not in _lines() or _has_sound_attrs(node))
+
+
+def _has_sound_attrs(node: Node) -> bool:
+    for name, setting in node.attrs.items():
+        if (kinds := ATTR_KINDS.get(name)) is not None:
+            is_list = type(setting) is tuple and all(type(item) is int for item in setting)
+            if (list if is_list else type(setting)) not in kinds:
+                return False
+    return True
+
+
 def has_its_inputs(node: Node) -> bool:
-    """Whether the node has as many inputs as its op takes. One that has not must be left opaque."""
     known = signature(node.op_type)
     if known is None:
         return True

@@ -19,6 +19,7 @@ from graphfold.ops.onnx import (
     resizing,
     sequences,
 )
+from graphfold.ops.onnx.eras import ERAS
 from graphfold.ops.onnx.forms import Forms
 from graphfold.ops.op import Op
 
@@ -53,6 +54,8 @@ class OnnxDialect(Dialect):
 
     def classify(self, op_type: str, domain: str = "") -> type[Node]:
         kind = super().classify(op_type, "" if domain == "ai.onnx" else domain)
+        if op_type in ERAS and kind is self.table[op_type] and self.version in ERAS[op_type][0]:
+            kind = ERAS[op_type][1]
         # Before opset 7, broadcasting had other rules.
         return Node if self.version < OLDEST_OPSET and issubclass(kind, Op) else kind
 

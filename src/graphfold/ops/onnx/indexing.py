@@ -15,7 +15,7 @@ from graphfold.ops.families import indexing
 from graphfold.ops.families.selecting import AlongAxis
 from graphfold.ops.onnx.signal import stated_size
 from graphfold.ops.op import Op, PartialShape, TensorType, axis_in
-from graphfold.ops.params import Attr
+from graphfold.ops.params import Attr, real
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -120,7 +120,7 @@ class OneHot(indexing.OneHot):
 
     @property
     def depth(self) -> Dim | None:
-        depth = self.inputs[1]
+        depth = real(self.inputs[1])
         return stated_size(depth) if depth.scalar is None else int(depth.scalar)
 
     def evaluate(self, *data: Array) -> Array | None:

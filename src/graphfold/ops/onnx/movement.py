@@ -39,6 +39,9 @@ class _ZeroCopies(Param[bool]):
     def read(self, node: Node) -> bool:
         return not node.attrs.get("allowzero", 0)
 
+    def write(self, build: Builder, node: Node, setting: bool) -> None:
+        Attr("allowzero", 0).write(build, node, int(not setting))
+
 
 class Reshape(reshaping.Reshape):
     zero_copies = _ZeroCopies()

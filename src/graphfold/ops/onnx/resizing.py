@@ -14,7 +14,7 @@ from graphfold.ops.families import resizing
 from graphfold.ops.families.elementwise import Add
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.op import PartialShape, axes_in
-from graphfold.ops.params import Attr, Ints, Param
+from graphfold.ops.params import Attr, Ints, Param, real
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -73,8 +73,8 @@ class Resize(resizing.Resize):
     def _scales(self) -> Sequence[float] | None:
         if self.fixed_scales or self._target_slot == _SIZES_SLOT:
             return self.fixed_scales or None
-        array = self.inputs[self._target_slot].array
-        return None if array is None else array.tolist()
+        array = real(self.inputs[self._target_slot]).array
+        return None if array is None else array.ravel().tolist()
 
     def _listed(self, rank: int) -> Sequence[int]:
         return axes_in(self.axes, rank) if self.axes else span(rank)

@@ -29,7 +29,7 @@ def by_kernel(node: Op, dialect: Dialect) -> Results | None:
     data = [value.tensor for value in node.data if value.tensor is not None]
     if len(data) < len(node.data) or any(value.uses and known_bytes(value) is None for value in node.outputs):
         return None
-    if not (getattr(dialect, "flushes_subnormals", False) and _is_arithmetic(node)):
+    if not (dialect.flushes_subnormals and _is_arithmetic(node)):
         return _computed(node, data)
     results = _computed(node, list(map(_flushed, data)))
     return results and list(map(_flushed, results))

@@ -1,7 +1,8 @@
 """Raises an ONNX model's opset, so that newer fused ops can be built.
 
 Most new versions of an op only add types or optional settings. `CONVERSIONS` has the others, each
-as an edit in place, so a node keeps its name, its subgraphs and whatever the IR has no place for.
+as a change to a draft. The node is then respelt, so it keeps its name, its subgraphs and
+whatever the IR has no place for.
 """
 
 from collections.abc import Callable
@@ -15,9 +16,8 @@ from graphfold.ir import dims, dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import ABSENT, Graph, Node, Value
 from graphfold.ops.families.generating import ShapeOf
-from graphfold.ops.families.reshaping import Flatten
+from graphfold.ops.families.reshaping import Flatten, Reshape
 from graphfold.ops.onnx.dialect import NEWEST_OPSET, OLDEST_OPSET, OnnxDialect
-from graphfold.passes.weights.layers import inputs_with
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -39,7 +39,7 @@ def raise_opset(context: Context, version: int) -> None:
         raise OptionError(
             f"opset {dialect.version} is too old to raise; onnx.version_converter can bring it to {OLDEST_OPSET}"
         )
-    dialect.version, context.model.is_edited = version, True
+    dialect.version = version
     for graph in context.model.graphs:
         _convert_graph(graph, context, version)
 
@@ -55,23 +55,29 @@ def _convert_graph(graph: Graph, context: Context, version: int) -> None:
                 raise _Draft(node, rw).refusal(f"its function imports opset {node.version}")
             _convert(_Draft(node, rw), version)
     rw.site = graph.sink
+    rw.assign(context.model, is_edited=True)
     rw.commit()
 
 
 def _convert(draft: _Draft, version: int) -> None:
-    node = draft.node
-    old, node.version = node.version, version
-    for step in range(old + 1, version + 1):
-        if (conversion := CONVERSIONS.get((node.op_type, step))) is not None:
+    node, rw = draft.node, draft.rw
+    for step in range(node.version + 1, version + 1):
+        if (conversion := CONVERSIONS.get((draft.op_type, step)) or EXPERIMENTS.get((draft.op_type, step))) is not None:
             conversion(draft)
+    rw.respell(node, draft.kind, draft.op_type, draft.attrs, draft.inputs)
+    if draft.afterwards is not None:
+        draft.afterwards()
 
 
 class _Draft:
-    """A node that is being converted."""
+    """What a node is about to become."""
 
     def __init__(self, node: Node, rw: Rewriter) -> None:
         self.node = node
         self.rw = rw
+        self.kind, self.op_type, self.attrs, self.inputs = type(node), node.op_type, node.attrs, list(node.inputs)
+        self.afterwards: Callable[[], None] | None = None
+        """Builds on the node once that is respelt."""
 
     def refusal(self, reason: str) -> OptionError:
         node = self.node
@@ -80,21 +86,22 @@ class _Draft:
         )
 
     def get(self, name: str, default: Any = None) -> Any:
-        setting = self.node.attrs.get(name, default)
+        setting = self.attrs.get(name, default)
         if not isinstance(setting, int | float | str | tuple | None):
             raise self.refusal(f"its attribute {name!r} is set by the caller of its function")
         return setting
 
     def pop(self, name: str, default: Any = None) -> Any:
         setting = self.get(name, default)
-        self.node.attrs, self.node.edited = {key: kept for key, kept in self.node.attrs.items() if key != name}, True
+        self.attrs = {key: kept for key, kept in self.attrs.items() if key != name}
         return setting
 
     def set(self, **attrs: Any) -> None:
-        self.node.attrs, self.node.edited = {**self.node.attrs, **attrs}, True
+        self.attrs = {**self.attrs, **attrs}
 
     def set_input(self, position: int, value: Value) -> None:
-        self.rw.set_inputs(self.node, inputs_with(self.node, {position: value}))
+        self.inputs += [ABSENT] * (position + 1 - len(self.inputs))
+        self.inputs[position] = value
 
     def move(self, name: str, position: int, dtype: DType | None = dtypes.INT64) -> None:
         """Make an input of an attribute, if it is there."""
@@ -105,10 +112,9 @@ class _Draft:
             self.set_input(position, self.rw.constant(np.array(setting, dtype.numpy)))
 
     def become(self, op_type: str) -> None:
-        node = self.node
-        node.op_type, node.edited = op_type, True
-        if type(node) is not Node:
-            node.__class__ = self.rw.dialect.classify(op_type)
+        self.op_type = op_type
+        if self.kind is not Node:
+            self.kind = self.rw.dialect.classify(op_type)
 
     @property
     def dtype(self) -> DType | None:
@@ -146,19 +152,26 @@ def _batch_norm_9(draft: _Draft) -> None:
 
 
 def _clip_11(draft: _Draft) -> None:
-    draft.move("min", 1, draft.dtype)
-    draft.move("max", 2, draft.dtype)
+    """A limit that was left out was the largest float32, and is now the largest number of the input's type."""
+    if draft.dtype not in (None, dtypes.FLOAT32):
+        largest = float(np.finfo(np.float32).max)
+        draft.set(min=draft.get("min", -largest), max=draft.get("max", largest))
+    with np.errstate(over="ignore"):
+        draft.move("min", 1, draft.dtype)
+        draft.move("max", 2, draft.dtype)
 
 
 def _dft_20(draft: _Draft) -> None:
     draft.set_input(2, draft.rw.ints(draft.pop("axis", 1)))
 
 
-def _dropout_10(draft: _Draft) -> None:
-    for mask in draft.node.outputs[1:]:
-        if mask.uses:
-            raise draft.refusal("its mask, which is read, changes type")
-        mask.dtype = dtypes.BOOL
+def _mask_is_read(draft: _Draft) -> bool:
+    return any(mask.uses for mask in draft.node.outputs[1:])
+
+
+def _dropout_12(draft: _Draft) -> None:
+    _refuse(draft, "its mask, which is read, was undefined outside training and is all true there", _mask_is_read)
+    draft.move("ratio", 1, dtypes.FLOAT32)
 
 
 def _grid_sample_20(draft: _Draft) -> None:
@@ -167,12 +180,19 @@ def _grid_sample_20(draft: _Draft) -> None:
 
 def _group_norm_21(draft: _Draft) -> None:
     """The scale and the shift were one for each group, and are now one for each channel."""
-    x, *parameters = draft.node.inputs
+    x, *parameters = draft.inputs
     channels = x.shape[1] if x.shape else None
     for position, value in enumerate(parameters, 1):
         if value.tensor is None or not isinstance(channels, int):
             raise draft.refusal("its channels, scale and bias are not all known")
         draft.set_input(position, draft.rw.constant(value.tensor.array().repeat(channels // value.tensor.size)))
+
+
+def _mean_variance_norm_9(draft: _Draft) -> None:
+    if not draft.pop("normalize_variance", 1):
+        raise draft.refusal("it always divides by the deviation there")
+    draft.set(axes=(0, 1, 2, 3) if draft.pop("across_channels", 0) else (0, 2, 3))
+    draft.become(draft.op_type)
 
 
 def _pad_11(draft: _Draft) -> None:
@@ -182,9 +202,9 @@ def _pad_11(draft: _Draft) -> None:
 
 def _resize_11(draft: _Draft) -> None:
     """Nearest neighbours were found by rounding down when enlarging, and up when shrinking."""
-    scales, rw = draft.node.inputs[1], draft.rw
+    scales, rw = draft.inputs[1], draft.rw
     if draft.get("mode", "nearest") == "nearest":
-        array = np.ones(1) if draft.node.source.op_type == "Upsample" else scales.array
+        array = np.ones(1) if draft.node.op_type == "Upsample" else scales.array
         if array is None or array.min() < 1 < array.max():
             raise draft.refusal("its rounding depends on scales that are not known, or that differ in direction")
         draft.set(nearest_mode="floor" if array.min() >= 1 else "ceil")
@@ -199,32 +219,31 @@ def _resize_13(draft: _Draft) -> None:
     if draft.get("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
         raise draft.refusal("the mode tf_half_pixel_for_nn is gone there")
     for position in (1, 2):
-        if draft.node.inputs[position].shape == (0,):
+        if draft.inputs[position].shape == (0,):
             draft.set_input(position, ABSENT)
 
 
 def _softmax_13(draft: _Draft) -> None:
     """It spanned every axis from `axis` on, and now spans just that one."""
-    node, rw, axis = draft.node, draft.rw, draft.get("axis", 1)
-    x, result = node.inputs[0], node.output
+    node, rw, axis, x = draft.node, draft.rw, draft.get("axis", 1), draft.inputs[0]
     if axis == -1 or (x.shape is not None and all(size == 1 for size in x.shape[axis:][1:])):
         draft.set(axis=axis)
         return
     has_zeros = x.shape is None or not all(dims.at_least(size, 1) for size in x.shape[1:])
     if node.keep or (has_zeros and rw.dialect.version < 14):
         raise draft.refusal("it spans several axes, and can't be flattened")
+
+    def on_rows() -> None:
+        rows = rw.clone(node, [rw.make(Flatten, x, axis=axis)]).output
+        reshaped = rw.make(Reshape, rows, target=rw.make(ShapeOf, x), zero_copies=not has_zeros)
+        rw.replace(node.output, reshaped)
+
     draft.set(axis=-1)
-    rows = rw.clone(node, [rw.make(Flatten, x, axis=axis)]).output
-    reshape = rw.dialect.classify("Reshape")(
-        "Reshape", [rows, rw.make(ShapeOf, x)], 1, {"allowzero": 1} if has_zeros else {}
-    )
-    reshape.version, reshape.edited = rw.dialect.version, True
-    rw.insert(reshape)
-    rw.replace(result, reshape.output)
+    draft.afterwards = on_rows
 
 
 def _split_18(draft: _Draft) -> None:
-    if draft.node.operand(1) is None:
+    if draft.inputs[1:] in ([], [ABSENT]):
         draft.set(num_outputs=len(draft.node.outputs))
 
 
@@ -244,8 +263,8 @@ CONVERSIONS: dict[tuple[str, int], Callable[[_Draft], Any]] = {
     ("BatchNormalization", 14): partial(_refuse, reason="it trains", where=lambda draft: draft.node.outputs[1:]),
     ("Clip", 11): _clip_11,
     ("DFT", 20): _dft_20,
-    ("Dropout", 10): _dropout_10,
-    ("Dropout", 12): lambda draft: draft.move("ratio", 1, dtypes.FLOAT32),
+    ("Dropout", 10): partial(_refuse, reason="its mask, which is read, changes type", where=_mask_is_read),
+    ("Dropout", 12): _dropout_12,
     ("Erf", 13): _floats_only,
     ("GridSample", 20): _grid_sample_20,
     ("GroupNormalization", 21): _group_norm_21,
@@ -267,7 +286,24 @@ CONVERSIONS: dict[tuple[str, int], Callable[[_Draft], Any]] = {
     ("Unsqueeze", 13): _to_inputs("axes"),
     ("Upsample", 9): lambda draft: draft.move("scales", 1, dtypes.FLOAT32),
     ("Upsample", 10): lambda draft: draft.become("Resize"),
+    **{(name, 8): lambda draft: draft.become(draft.op_type) for name in ("Max", "Mean", "Min", "Sum")},
     **{(f"Reduce{name}", 18): _axes_to_input for name in _REDUCTIONS},
     **{(name, 13): _softmax_13 for name in ("Softmax", "LogSoftmax", "Hardmax")},
 }
 """What makes a node of the version before mean the same in this one, by op type and version."""
+
+_WITHDRAWN = """
+    Affine ATen ConstantFill Crop DynamicSlice GivenTensorFill GRUUnit ImageScaler ParametricSoftplus Scale ScaledTanh
+""".split()
+
+EXPERIMENTS: dict[tuple[str, int], Callable[[_Draft], Any]] = {
+    **{(name, 10): partial(_refuse, reason="it was an experimental op, and is gone there") for name in _WITHDRAWN},
+    ("DynamicSlice", 10): lambda draft: draft.become("Slice"),
+    ("MeanVarianceNormalization", 9): _mean_variance_norm_9,
+    ("LayerNormalization", 17): partial(
+        _refuse,
+        reason="its scale must have the type of its input there",
+        where=lambda draft: len({value.dtype for value in draft.inputs} - {None}) > 1,
+    ),
+}
+"""The same for ops that ONNX Runtime runs before the standard has them, or that it has withdrawn."""
