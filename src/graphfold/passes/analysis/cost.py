@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from graphfold.ir.dims import Dim, Shape
+from graphfold.ir.dims import Dim, Expr, Shape
 from graphfold.ir.graph import Constant, Node, Value
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families import fused
@@ -61,16 +61,13 @@ class Cost:
     def __init__(self, rw: Rewriter) -> None:
         self._traits = rw.traits
         self.sizes = Sizes(rw.context.model)
-        self._same: dict[Dim, Dim] = {}
-        """Sizes that a Concat among the nodes so far forces to be equal, and that must not be varied apart."""
 
     def of(self, nodes: Iterable[Node]) -> Time:
         time: Time = defaultdict(float)
         for node in filter(_runs, nodes):
             if isinstance(node, Concat):
-                self._same |= _joined(node)
-            for rate, shape in self._terms(node):
-                factors = [self._same.get(size, size) for size in shape]
+                self.sizes.equal = dict(_joined(node)) | self.sizes.equal
+            for rate, factors in self._terms(node):
                 fixed = math.prod([size for size in factors if isinstance(size, int)])
                 time[tuple([size for size in factors if not isinstance(size, int)])] += rate * fixed
         return time
@@ -107,10 +104,12 @@ def _at(sizes: Sizes, time: Time) -> float:
     return sum(coefficient * sizes.count(factors) for factors, coefficient in time.items())
 
 
-def _joined(node: Concat) -> dict[Dim, Dim]:
-    pairs = (enumerate(zip(part.shape or (), node.output.shape or (), strict=False)) for part in node.data)
-    across = (pair for axis, pair in itertools.chain(*pairs) if axis != node.position)
-    return {own: whole for own, whole in across if not isinstance(own, int)}
+def _joined(node: Concat) -> Iterator[tuple[Dim, Dim]]:
+    """Each named size across the axis, with the size that it equals and that says most."""
+    for axis, sizes in enumerate(zip(*(part.shape or () for part in node.data), strict=False)):
+        symbols = [size for size in sizes if isinstance(size, Expr) and size.label]
+        same = next((size for size in sizes if size not in symbols), sizes[0])
+        yield from ((symbol, same) for symbol in symbols if axis != node.position)
 
 
 def _runs(node: Node) -> bool:
