@@ -1,3 +1,3 @@
 """The consumers of TensorFlow graphs."""
 
-NAMES = ["tensorflow", "portable"]
+NAMES = ["tensorflow", "tflite", "tf2onnx", "opencv4", "portable"]
