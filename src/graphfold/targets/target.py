@@ -34,6 +34,9 @@ class Limit(NamedTuple):
     is_certain: bool = True
     """False for one that only keeps new nodes on safe ground, and says nothing of those that a model has."""
 
+    def holds_for(self, node: Node) -> bool:
+        return (not self.ops or node.op_type in self.ops.split()) and bool(self.applies(node))
+
     def __str__(self) -> str:
         return f"{self.consumer} {self.why}"
 
@@ -121,6 +124,19 @@ class Audience:
             for op_type in pattern.ops.split():
                 self.patterns.setdefault(op_type, {})[pattern] = None
         self.traits = traits
+
+    def give_up_hopeless(self, nodes: Iterable[Node]) -> bool:
+        """Stop writing for each consumer, unless it is named, that can't take these nodes. Say if there was one."""
+        fatal = [limit for limit in self.limits if limit.is_fatal and limit.consumer not in self.named]
+        lost: set[str] = set()
+        for node in nodes if fatal else ():
+            lost.update(limit.consumer for limit in fatal if limit.consumer not in lost and limit.holds_for(node))
+        if lost:
+            self.limits = [limit for limit in self.limits if limit.consumer not in lost]
+            for op_type, patterns in self.patterns.items():
+                self.patterns[op_type] = {pattern: None for pattern in patterns if pattern.consumer not in lost}
+            vars(self).pop("by_op", None)
+        return bool(lost)
 
     @cached_property
     def by_op(self) -> Mapping[str, list[Limit]]:

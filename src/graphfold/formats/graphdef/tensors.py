@@ -20,6 +20,8 @@ from graphfold.ops.inference import MAX_RANK
 
 _MAX_SIZE = 2**58
 """More elements than this have more bytes than NumPy can count."""
+_WRITTEN_IN_FULL = 2**16
+"""Up to so many bytes, equal elements are not made a short list, which not every reader expands."""
 _LISTS = {
     **dict.fromkeys([dtypes.INT8, dtypes.INT16, dtypes.INT32, dtypes.UINT8, dtypes.UINT16], ("int_val", "<i4")),
     **dict.fromkeys([dtypes.FLOAT16, dtypes.BFLOAT16], ("half_val", "<i4")),
@@ -77,6 +79,8 @@ def read(proto: Proto, payloads: Payloads, owner: str) -> Tensor | None:
     found, needed = len(data) if stored is None else stored.nbytes, dtype.bytes_for(size)
     if found != needed:
         raise ModelError(f"node {owner!r} holds {found:,} bytes, but its shape {list(shape)} needs {needed:,}")
+    if stored is not None and (stored.dtype, stored.shape) == (dtype, shape):  # A variable's value.
+        return stored
     if isinstance(stored, StoredTensor):
         return StoredTensor(dtype, shape, stored.store, stored.offset)
     return ArrayTensor(unpack(data, dtype, shape), dtype)
@@ -126,7 +130,7 @@ def _as_list(tensor: Tensor) -> Array | None:
         return tensor.array().ravel()
     if isinstance(tensor, RepeatedTensor):
         return tensor.first
-    if tensor.dtype not in _LISTS:
+    if tensor.dtype not in _LISTS or (tensor.size > 1 and tensor.nbytes <= _WRITTEN_IN_FULL):
         return None
     first = np.array(tensor.head(min(tensor.size, 8)) if tensor.shape else tensor.array().reshape(1))
     bits = first[:1].tobytes()

@@ -2,9 +2,9 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from graphfold.ir.graph import Value
 from graphfold.ir.tensor import Tensor, deferred
 from graphfold.ops.axes import AxisMap, span
 from graphfold.ops.op import Op, PartialShape, entry_array
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 type Kernel = Callable[..., Any]
 _MAX_COEFFICIENT = 2**24
@@ -162,6 +165,11 @@ class Sub(Elementwise):
     kernel = np.subtract
     on_sizes = operator.sub
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        a, b = self.data
+        if a.array is not None and a.array.dtype.kind == "f":
+            yield [build.make(Add, build.make(Mul, b, build.constant(np.full_like(a.array, -1))), a)]
+
 
 class Mul(Elementwise):
     kernel = np.multiply
@@ -174,6 +182,11 @@ class Div(Elementwise):
 
     kernel = _dividing(_truncating_divide)
     on_sizes = _for_positive_divisor(dims.floor_div, any_dividend=False)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        a, b = self.data
+        if a.shape == () and isinstance(a.scalar, float) and a.scalar == 1 and build.supports(Reciprocal, b.dtype):
+            yield [build.make(Reciprocal, b)]
 
 
 class FloorDiv(Elementwise):
@@ -205,6 +218,12 @@ class Pow(Elementwise):
         certain = base.dtype.kind in "iu" and (exact == np.round(exact)).all() and (np.abs(exact) < 2**31).all()
         return exact if certain else None
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        x, exponent = self.data
+        if exponent.shape == () and exponent.scalar in (2, 3):
+            square = build.make(Mul, x, x)
+            yield [square if exponent.scalar == 2 else build.make(Mul, square, x)]
+
 
 class Minimum(Elementwise):
     kernel = _variadic(np.minimum)
@@ -221,6 +240,10 @@ class Maximum(Elementwise):
 class Neg(Unary):
     kernel = np.negative
     on_sizes = operator.neg
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if (dtype := self.x.dtype) is not None and dtype.is_float:
+            yield [build.make(Mul, self.x, build.scalar(-1, dtype))]
 
 
 class Abs(Unary):
@@ -242,9 +265,17 @@ class Sqrt(Unary):
 class Rsqrt(Unary):
     kernel = _on_floats(lambda x: 1 / np.sqrt(x))
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [build.make(Reciprocal, build.make(Sqrt, self.x))]
+
 
 class Reciprocal(Unary):
     kernel = _on_floats(np.reciprocal)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if (dtype := self.x.dtype) is not None and dtype.is_float:
+            yield [build.make(Reciprocal, self.x)]  # A format may have two names for it.
+            yield [build.make(Div, build.scalar(1, dtype), self.x)]
 
 
 class Exp(Unary):

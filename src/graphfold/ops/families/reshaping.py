@@ -1,7 +1,7 @@
 """Ops that keep every element and change only the shape or the order of the axes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from graphfold.ir import dims
@@ -55,6 +55,12 @@ class Reshaping(Op):
     def defer(self, *data: Tensor) -> Tensor | None:
         shape = self.output.static_shape
         return None if shape is None else data[0].reshaped(shape)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        shape = self.output.shape
+        target = None if shape is None else build.native(Reshape).constant_target(self.x.shape, shape)
+        if target is not None:
+            yield [build.reshape(self.x, target)]
 
 
 class Reshape(Reshaping):
@@ -229,3 +235,11 @@ class Flatten(Reshaping):
         if shape is None:
             return [None, None]
         return dims.product(shape[: self.axis]), dims.product(shape[self.axis :])
+
+
+def through_matrix(build: Builder, node: Op, compute: Callable[[Value], Value]) -> Iterator[Sequence[Value]]:
+    """An op that works on the last axis alone, computed on a matrix of its input's rows."""
+    shape, result = node.x.shape, node.output.shape
+    target = None if result is None else build.native(Reshape).constant_target(None, result)
+    if shape and target and len(shape) > 2 and isinstance(width := shape[-1], int) and width:
+        yield [build.reshape(compute(build.reshape(node.x, (-1, width))), target)]

@@ -1,7 +1,7 @@
 """Ops that join, split, pick from, repeat or pad tensors."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import MAX_ENTRIES, Value
 from graphfold.ir.tensor import Tensor, concatenated
 from graphfold.ops.axes import AxisMap, Order, moved, permute, same_axes, span, without
+from graphfold.ops.families.slicing import Cut, Slice
 from graphfold.ops.op import Op, PartialShape, TensorType, agreed, axis_in, entry_array, flattened, vector_length
 from graphfold.ops.params import Ints, IntsOperand, Param
 
@@ -113,6 +114,13 @@ class Split(AlongAxis):
         corners = [[start * (own == axis) for own in range(len(shapes[0]))] for start in starts]
         return list(map(data[0].cropped, corners, shapes)) if end == data[0].shape[axis] else None
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        axis = self.position
+        sizes = [part.shape[axis] for part in self.outputs if part.shape is not None and axis is not None]
+        if axis is not None and sizes and all(isinstance(size, int) for size in sizes):
+            bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+            yield [build.native(Slice).build(build, self.x, {axis: Cut(*pair)}) for pair in bounds]
+
 
 class Stack(Op):
     """Joins tensors of one shape along a new axis."""
@@ -132,6 +140,11 @@ class Stack(Op):
 
     def evaluate(self, *data: Array) -> Array:
         return np.stack(data, self.axis)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if (rank := self.output.rank) is not None:
+            axis = axis_in(self.axis, rank)
+            yield [build.make(Concat, *(build.unsqueeze(part, [axis]) for part in self.data), axis=axis)]
 
     def axis_map(self) -> AxisMap | None:
         rank = self.output.rank
@@ -159,6 +172,12 @@ class Unstack(Op):
     def evaluate(self, *data: Array) -> list[Array]:
         parts = np.moveaxis(data[0], self.axis, 0)
         return [parts[index, ...] for index in range(len(parts))]
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if (rank := self.x.rank) is not None:
+            axis = axis_in(self.axis, rank)
+            cuts = [{axis: Cut(index, index + 1)} for index in range(len(self.outputs))]
+            yield [build.squeeze(build.native(Slice).build(build, self.x, cut), [axis]) for cut in cuts]
 
     def axis_map(self) -> AxisMap | None:
         rank = self.x.rank

@@ -1,6 +1,6 @@
 """TensorFlow's ops that work element by element, but do not broadcast as the others do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, same_axes, span, without
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.graphdef.base import Respelled, Varying, clone_with
-from graphfold.ops.graphdef.elementwise import Add
+from graphfold.ops.graphdef.elementwise import Add, shifted_behind_scale
 from graphfold.ops.op import Op, PartialShape, agreed
 
 if TYPE_CHECKING:
@@ -50,6 +50,10 @@ class BiasAdd(_AddsVector, Varying, Respelled, family.BiasAdd):
         dtype = self.x.dtype
         if not fits or dtype is None or not dtype.is_float:
             self.become("Add", Add)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if self.inputs[1].tensor is not None:
+            yield shifted_behind_scale(build, *self.inputs)
 
 
 class ChannelsFirstBiasAdd(_AddsVector):

@@ -23,6 +23,14 @@ class Flag(Attr[bool]):
         super().write(build, node, bool(setting))
 
 
+class Stated[T](Attr[T]):
+    """It is written at its default too, since not every reader of a GraphDef knows the defaults."""
+
+    def write(self, build: Builder, node: Node, setting: Any) -> None:
+        super().write(build, node, setting)
+        node.attrs = {self.name: self.default, **node.attrs}
+
+
 class TypeAttr(Attr[DType | None]):
     def __init__(self, name: str) -> None:
         super().__init__(name, None)

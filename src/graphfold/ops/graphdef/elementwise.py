@@ -1,6 +1,7 @@
 """TensorFlow's elementwise ops and casts."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import casts, fused
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.families.elementwise import Elementwise, Kernel, Predicate, Unary, pointwise
-from graphfold.ops.graphdef.base import Respelled, TypeAttr, Varying
+from graphfold.ops.graphdef.base import Respelled, Stated, TypeAttr, Varying
 from graphfold.ops.graphdef.long_tail import Pure, SameShape
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import RealAttr
@@ -46,7 +47,21 @@ class EnsureShape(Op):
         return self.x if shape is None or tuple(shape) == self.x.shape else None
 
 
-class Add(Varying, family.Add):
+class AddV2(family.Add):
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        a, b = self.data
+        if (pair := self.split_constant()) is not None:
+            yield shifted_behind_scale(build, *pair)
+        elif a.shape is not None and a.shape == b.shape:
+            yield [build.make(build.dialect.table["AddN"], a, b)]  # type: ignore[arg-type]
+
+
+def shifted_behind_scale(build: Builder, x: Value, shift: Value) -> list[Value]:
+    """x * 1 + shift, for a consumer that has a shift only as part of a scale."""
+    return [build.make(Add, build.make(family.Mul, x, build.constant(np.ones_like(shift.array))), shift)]
+
+
+class Add(Varying, AddV2):
     def variant(self) -> type[Op] | None:
         return Elementwise if self.attrs.get("T") is dtypes.STRING else None  # It joins strings, in order.
 
@@ -100,9 +115,47 @@ class ClipByValue(Varying, fused.Clamp):
         low, high = self.inputs[1].scalar, self.inputs[2].scalar
         return (low, high) if isinstance(low, (int, float)) and isinstance(high, (int, float)) and low <= high else None
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if self.limits is not None:
+            yield [build.make(Maximum, build.make(Minimum, self.x, self.inputs[2]), self.inputs[1])]
+
+
+class _Slope(Stated[float], RealAttr):
+    pass
+
+
+class Erfc(family.Smooth):
+    kernel = np.vectorize(math.erfc, otypes=[float])
+
+
+class _Limited(Elementwise):
+    """Minimum or Maximum."""
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        x, bound = self.split_constant() or (self.x, self.x)
+        if bound.shape == () and isinstance(number := bound.scalar, float) and not math.isnan(number):
+            limits = (number, math.inf) if isinstance(self, family.Maximum) else (-math.inf, number)
+            yield [ClipByValue.build(build, x, *limits)]
+
+
+class Minimum(_Limited, family.Minimum):
+    pass
+
+
+class Maximum(_Limited, family.Maximum):
+    pass
+
+
+class SquaredDifference(fused.SquaredDifference):
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [build.make(family.Square, build.make(family.Sub, *self.data))]
+
 
 class LeakyRelu(fused.LeakyRelu):
-    alpha = RealAttr("alpha", 0.2)
+    alpha = _Slope("alpha", 0.2)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [build.clone(self, alpha=self.alpha).output]
 
     def evaluate(self, *data: Array) -> Array | None:
         return self.apply(lambda x: np.where(x > 0, x, x * x.dtype.type(self.alpha)), data)
@@ -145,7 +198,7 @@ TABLE: dict[str, type[Node]] = {
     "Bitcast": Bitcast,
     # Arithmetic
     "Add": Add,
-    "AddV2": family.Add,
+    "AddV2": AddV2,
     "Sub": family.Sub,
     "Mul": family.Mul,
     "RealDiv": RealDiv,
@@ -157,10 +210,10 @@ TABLE: dict[str, type[Node]] = {
     "Mod": family.TruncateMod,
     "DivNoNan": pointwise(_real(lambda a, b: np.where(b == 0, 0, a / b))),
     "MulNoNan": pointwise(_real(lambda a, b: np.where(b == 0, 0, a * b))),
-    "SquaredDifference": fused.SquaredDifference,
+    "SquaredDifference": SquaredDifference,
     "Pow": family.Pow,
-    "Minimum": family.Minimum,
-    "Maximum": family.Maximum,
+    "Minimum": Minimum,
+    "Maximum": Maximum,
     "Atan2": pointwise(np.arctan2),
     **dict.fromkeys("Igamma Igammac NextAfter Polygamma Xdivy Xlog1py Xlogy Zeta".split(), Elementwise),
     **dict.fromkeys("Angle Complex ComplexAbs Imag Real".split(), _Retyped),
@@ -173,7 +226,7 @@ TABLE: dict[str, type[Node]] = {
     "Inv": family.Reciprocal,
     "Exp": family.Exp,
     "Erf": family.Erf,
-    "Erfc": pointwise(np.vectorize(math.erfc, otypes=[float]), family.Smooth),
+    "Erfc": Erfc,
     "Floor": family.Floor,
     "Ceil": family.Ceil,
     "Round": _unary(lambda x: np.rint(x) if x.dtype.kind == "f" else x),

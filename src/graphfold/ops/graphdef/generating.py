@@ -1,14 +1,14 @@
 """TensorFlow's ops that read shapes, compute on them, or make tensors from them."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import inverse
 from graphfold.ops.families import generating
 from graphfold.ops.families.elementwise import Unary
@@ -16,6 +16,9 @@ from graphfold.ops.graphdef.base import stated_shape
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape, TensorType, vector_length
 from graphfold.ops.params import Attr, Fixed
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 class Shape(generating.ShapeOf):
@@ -45,6 +48,9 @@ class ShapeN(Op):
 
     def infer_entries(self) -> Sequence[Sequence[Dim | None]]:
         return [value.shape or () for value in self.inputs]
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [build.make(Shape, value, dtype=self.dtype) for value in self.inputs]
 
 
 class Fill(generating.Fill):

@@ -1,7 +1,7 @@
 """TensorFlow's convolutions, pools and batch normalization. Filters have their spatial axes first."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.graphdef.base import Formatted, Varying, clone_with, margins, stated_shape
+from graphfold.ops.graphdef.images import BatchToSpace, SpaceToBatch
 from graphfold.ops.graphdef.long_tail import Pure
+from graphfold.ops.graphdef.selecting import padded
 from graphfold.ops.op import Op, PartialShape, TensorType, vector_length
 from graphfold.ops.params import RealAttr
 
@@ -60,6 +62,16 @@ class _Padding(_Windowed):
         else:
             return None
         return clone_with(build, self, [x, *self.inputs[1:]], attrs).output
+
+    @property
+    def own_padding(self) -> list[tuple[int, int]] | None:
+        """What it adds around each spatial axis."""
+        pairs = [axis.padding for axis in self.sliding or () if axis.padding is not None]
+        return pairs or self._same_padding(self.x)
+
+    def _unpadded(self, build: Builder, x: Value, attrs: Mapping[str, Any]) -> Value:
+        attrs = {name: () if name == "explicit_paddings" else setting for name, setting in attrs.items()}
+        return clone_with(build, self, [x, *self.inputs[1:]], {**attrs, "padding": "VALID"}).output
 
     def _same_padding(self, x: Value) -> list[tuple[int, int]] | None:
         sliding, sizes = self.sliding, self.spatial_sizes(x)
@@ -112,6 +124,23 @@ class Conv(_Padding, _Convolution, linear.Conv):
         """The same filters on `x`, which has its channels last, spread out and with this padding."""
         attrs = {**self.attrs, "dilations": (1, *dilations, 1)}
         return Conv(self.op_type, self.inputs, 1, attrs).with_padding(build, x, padding)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """A dilation is SpaceToBatch, the plain convolution, and BatchToSpace. Only even padding goes into them."""
+        sliding, padding = self.sliding or (), self.own_padding
+        sizes = [size for size in self.spatial_sizes(self.x) or () if isinstance(size, int)]
+        blocks = [axis.dilation for axis in sliding]
+        if padding is None or len(sizes) < len(padding) or not self.channels_last:
+            return
+        if max(blocks) > 1 and all(axis.stride == 1 for axis in sliding):
+            even = [min(pair) for pair in padding]
+            rest = [(before - both, after - both) for (before, after), both in zip(padding, even, strict=True)]
+            x = padded(build, self.x, [(0, 0), *rest, (0, 0)], 0) if any(map(any, rest)) else self.x
+            extra = [-(size + sum(pair)) % block for size, pair, block in zip(sizes, padding, blocks, strict=True)]
+            added = [(both, both + more) for both, more in zip(even, extra, strict=True)]
+            x = build.make(SpaceToBatch, x, build.ints(blocks), build.ints(added))
+            y = self._unpadded(build, x, {**self.attrs, "dilations": (1,) * (len(blocks) + 2)})
+            yield [build.make(BatchToSpace, y, build.ints(blocks), build.ints([(0, more) for more in extra]))]
 
 
 class DepthwiseConv(Conv):
@@ -188,6 +217,13 @@ class MaxPool(_Padding, Pool, linear.MaxPool):
     def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
         fits = all(dims.at_least(size, max(pair) + 1) for size, pair in zip(self.kernel, padding, strict=True))
         return super().with_padding(build, x, padding) if fits else None
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """A Pad, and the op without padding."""
+        padding = self.own_padding
+        if padding is not None and self.channels_last and any(map(any, padding)):
+            x = padded(build, self.x, [(0, 0), *padding, (0, 0)], self.padding_fill)
+            yield [self._unpadded(build, x, self.attrs)]
 
 
 class FusedBatchNorm(Formatted, linear.BatchNorm):

@@ -1,14 +1,35 @@
 """TensorFlow's matrix products."""
 
-from graphfold.ir.graph import Node
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import matmul
+from graphfold.ops.families.reshaping import through_matrix
 from graphfold.ops.graphdef.base import Flag, Respelled, Varying, sizes
 from graphfold.ops.graphdef.long_tail import Pure
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Attr
 
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
-class MatMul(Respelled, matmul.MatMul):
+
+class _Product(matmul.MatMul):
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """A product with constant weights as a plain one of two matrices."""
+        weights = self.inputs[1].tensor
+        if weights is None or len(weights.shape) != 2 or self.transpose_a:
+            return
+
+        def product(rows: Value) -> Value:
+            b = build.constant(weights.transposed((1, 0))) if self.transpose_b else self.inputs[1]
+            return build.make(MatMul, rows, b)
+
+        yield from [[product(self.x)]] if self.x.rank == 2 else through_matrix(build, self, product)
+
+
+class MatMul(Respelled, _Product):
     """Of two matrices."""
 
     transpose_a = Flag("transpose_a", False)
@@ -23,7 +44,7 @@ class MatMul(Respelled, matmul.MatMul):
             self.become("BatchMatMulV2", BatchMatMul, adj_x=self.transpose_a, adj_y=self.transpose_b)
 
 
-class BatchMatMul(Varying, Respelled, matmul.MatMul):
+class BatchMatMul(Varying, Respelled, _Product):
     """Its first version does not broadcast, and its third may change the type."""
 
     transpose_a = Flag("adj_x", False)

@@ -1,6 +1,6 @@
 """TensorFlow's reductions, and its ops that work along one axis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +11,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, moved, permute, span, without
 from graphfold.ops.families import fused
 from graphfold.ops.families import reducing as family
+from graphfold.ops.families.reshaping import through_matrix
 from graphfold.ops.families.selecting import AlongAxis
 from graphfold.ops.graphdef.base import Flag, stated_size
 from graphfold.ops.op import Op, PartialShape, TensorType, axes_in
@@ -115,6 +116,9 @@ class Softmax(AlongLastAxis, family.Softmax):
     def evaluate(self, *data: Array) -> Array | None:
         logarithms = _log_softmax(data[0])
         return None if logarithms is None else np.exp(logarithms).astype(data[0].dtype)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        return through_matrix(build, self, lambda rows: build.with_data(self, rows))
 
 
 def _log_softmax(x: Array) -> Array | None:

@@ -13,7 +13,7 @@ from graphfold.ops.axes import Order
 from graphfold.ops.families import indexing, selecting
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.graphdef.base import Respelled, Varying, margins, stated_shape, stated_size
+from graphfold.ops.graphdef.base import Respelled, Stated, Varying, margins, stated_shape, stated_size
 from graphfold.ops.graphdef.generating import Fill
 from graphfold.ops.op import Op, PartialShape, axis_in
 from graphfold.ops.params import Attr, Fixed, IntOperand, Ints, IntsOperand
@@ -61,7 +61,7 @@ class Split(selecting.Split):
 
 
 class Pack(selecting.Stack):
-    axis = Attr("axis", 0)
+    axis = Stated("axis", 0)
 
     def infer_entries(self) -> Sequence[Sequence[Dim | None]] | None:
         if self.output.rank == 1:  # A shape, of which some sizes may be known.
@@ -160,6 +160,12 @@ class Pad(selecting.Pad):
 
     def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
         return build.clone(self, [inputs[0], build.pick(inputs[1], order), *inputs[2:]]).outputs
+
+
+def padded(build: Builder, x: Value, amounts: Sequence[tuple[int, int]], fill: float) -> Value:
+    assert x.dtype is not None
+    inputs = [x, build.ints(amounts), *([build.scalar(fill, x.dtype)] if fill else [])]
+    return build.clone(Pad("PadV2" if fill else "Pad", [], 1, {}), inputs).output
 
 
 class OneHot(indexing.OneHot):

@@ -1,6 +1,6 @@
 """Slice, StridedSlice with its five masks, and reversal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from graphfold.ops.axes import AxisMap, Order, moved, permute, same_axes
 from graphfold.ops.families import slicing
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.families.slicing import Cut, window
-from graphfold.ops.graphdef.base import sizes
+from graphfold.ops.graphdef.base import Stated, sizes
 from graphfold.ops.op import Op, PartialShape, axes_in, vector_length
 from graphfold.ops.params import Attr, IntsOperand
 
@@ -41,20 +41,26 @@ class Subscript(NamedTuple):
     def is_constant(self) -> bool:
         return self.cut is not None and self.cut.is_constant
 
+    @property
+    def as_cut(self) -> Cut:
+        """What a constant one takes of its axis."""
+        cut = self.cut or Cut()
+        return Cut(cut.start, _number(cut.start) + 1 or None) if self.kind == "index" else cut
+
 
 class StridedSlice(slicing.Slice):
     begin = IntsOperand(1)
     end = IntsOperand(2)
     strides = IntsOperand(3)
     begin_mask = Attr("begin_mask", 0)
-    end_mask = Attr("end_mask", 0)
+    end_mask = Stated("end_mask", 0)
     ellipsis_mask = Attr("ellipsis_mask", 0)
     new_axis_mask = Attr("new_axis_mask", 0)
     shrink_axis_mask = Attr("shrink_axis_mask", 0)
 
     @classmethod
     def build(cls, build: Builder, x: Value, cuts: Mapping[int, Cut]) -> Value:
-        axes = range(max(cuts, default=0) + 1)
+        axes = range(x.rank or max(cuts, default=0) + 1)
         return cls.subscript(build, x, [Subscript("cut", cuts.get(axis, Cut())) for axis in axes])
 
     @classmethod
@@ -146,6 +152,18 @@ class StridedSlice(slicing.Slice):
             for kind, cut, _ in subscripts
         ]
         return data[0][(*keys, ...)]
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """A plain cut of each axis, then the axes that go and those that come."""
+        subscripts = self.subscripts
+        if subscripts is None or not all(item.is_constant for item in subscripts):
+            return
+        taken = [item for item in subscripts if item.kind != "new"]
+        cuts = {axis: item.as_cut for axis, item in enumerate(taken) if not item.is_whole}
+        result = StridedSlice.build(build, self.x, cuts) if cuts else self.x
+        result = build.squeeze(result, [axis for axis, item in enumerate(taken) if item.kind == "index"])
+        kept = [item for item in subscripts if item.kind != "index"]
+        yield [build.unsqueeze(result, [axis for axis, item in enumerate(kept) if item.kind == "new"])]
 
     def axis_map(self) -> AxisMap | None:
         subscripts = self.subscripts

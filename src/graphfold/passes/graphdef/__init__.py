@@ -16,7 +16,9 @@ TABLE = [
     Listed("idioms", "graphdef.idioms.copies"),
     Listed("idioms", "graphdef.idioms.dilation"),
     Listed("idioms", "graphdef.idioms.fills"),
+    Listed("idioms", "graphdef.idioms.gelu"),
     Listed("idioms", "graphdef.idioms.lists"),
+    Listed("idioms", "graphdef.idioms.spellings"),
     Listed("idioms", "graphdef.idioms.subscripts"),
 ]
 opset_facts = newer_opsets = lambda *_: ()  # TensorFlow has none.

@@ -17,7 +17,7 @@ from graphfold.ops.families.selecting import Pad, Stack
 from graphfold.ops.graphdef.images import BatchToSpace, SpaceToBatch
 from graphfold.ops.graphdef.slicing import StridedSlice
 from graphfold.ops.op import Op
-from graphfold.targets.graphdef.patterns import CLIP, L2_NORM, LEAKY_RELU, PRELU, UPSAMPLING
+from graphfold.targets.graphdef.patterns import CLIP, DECONVOLUTION, L2_NORM, LEAKY_RELU, PRELU, UPSAMPLING
 from graphfold.targets.target import Limit, Target
 
 OPS = frozenset(
@@ -30,12 +30,16 @@ OPS = frozenset(
     Sum Tan Tanh Transpose
     """.split()
 )
-_PATTERNS = [CLIP, L2_NORM, LEAKY_RELU, PRELU, UPSAMPLING]
+_UNPROBED = "BlockLSTM CropAndResize Dequantize FusedResizeAndPadConv2D MaxPoolGrad PlaceholderWithDefault".split()
+"""The importer has code for these, so they are no reason to give a model up."""
+_SIZES_AND_SWITCHES = "Merge NoOp Shape Switch"
+_KNOWN = OPS | {*_UNPROBED, *_SIZES_AND_SWITCHES.split(), "Sink", "_Arg"}
+_PATTERNS = [CLIP, DECONVOLUTION, L2_NORM, LEAKY_RELU, PRELU, UPSAMPLING]
 _ARITHMETIC = "Add AddV2 BiasAdd Sub Mul RealDiv"
 _CONVOLUTIONS = "Conv2D Conv3D DepthwiseConv2dNative"
 _WITH_INDICES = """
     ArgMax ArgMin ConcatV2 Conv2DBackpropInput ExpandDims Max Mean MirrorPad Pad Reshape ResizeBilinear
-    ResizeNearestNeighbor Slice Split StridedSlice Sum Transpose
+    ResizeNearestNeighbor Slice SpaceToBatchND Split StridedSlice Sum Transpose
 """
 _WITH_PARAMETERS = f"{_WITH_INDICES} {_CONVOLUTIONS} ClipByValue FusedBatchNorm FusedBatchNormV3 MatMul"
 _NEEDED_ATTRIBUTES = {"LeakyRelu": "alpha", "Pack": "axis", "StridedSlice": "end_mask"}
@@ -47,7 +51,13 @@ def _of[N: Node](family: type[N], applies: Callable[[N], object]) -> Callable[[N
 
 
 def _is_missing(node: Node) -> bool:
-    return node.op_type not in OPS and not isinstance(node, Sink) and not _is_in_pattern(node)
+    return node.op_type not in _KNOWN and not _is_in_pattern(node)
+
+
+def _is_left_over(node: Node) -> bool:
+    readers = [reader for value in node.outputs for reader in value.uses]
+    is_read_as_sizes = all(reader.op_type == "Reshape" or _is_in_pattern(reader) for reader in readers)
+    return node.op_type != "Shape" or not is_read_as_sizes
 
 
 def _is_in_pattern(node: Node) -> bool:
@@ -150,7 +160,7 @@ def _misreads_padding(node: Conv) -> bool:
 def _is_no_even_dilation(node: BatchToSpace) -> bool:
     bias = node.x.made_by(BiasAdd)
     conv = (bias or node).x.made_by(Conv, alone=True)
-    spread = conv and conv.x.made_by(SpaceToBatch, alone=True)
+    spread = None if conv is None else conv.x.made_by(SpaceToBatch, alone=True)
     if spread is None or spread.margins is None or node.margins is None or len(spread.margins) != 2:
         return True
     pairs = zip(spread.margins, node.margins, strict=True)
@@ -167,7 +177,8 @@ def _reduces_otherwise(node: Reduce) -> bool:
 def _slices_otherwise(node: StridedSlice) -> bool:
     count = node.inputs[1].size
     has_masks = node.ellipsis_mask or node.new_axis_mask or node.shrink_axis_mask
-    return bool(has_masks) or min(node.strides or [1]) < 0 or (node.x.rank == 4 and count not in (1, 4))
+    is_misread = has_masks or min(node.strides or [1]) < 0 or (node.x.rank == 4 and count not in (1, 4))
+    return bool(is_misread) and not _is_in_pattern(node)
 
 
 def _makes_image(node: Reshaping) -> bool:
@@ -180,6 +191,10 @@ def _makes_image(node: Reshaping) -> bool:
     return shape[:2] == (1, 1) or (node.x.rank != 4 and is_read)
 
 
+def _stacks_otherwise(node: Stack) -> bool:
+    return (node.axis != 0 or node.x.rank != 2) and not _is_in_pattern(node)
+
+
 def _squeezes_apart(node: Squeeze) -> bool:
     axes = sorted(node.axes or ())
     return not axes or axes[-1] - axes[0] >= len(axes)
@@ -187,10 +202,9 @@ def _squeezes_apart(node: Squeeze) -> bool:
 
 LIMITS = [
     Limit("missing-op", "", "has no such op", _is_missing, is_fatal=True),
+    Limit("sizes-and-switches", _SIZES_AND_SWITCHES, "has it only within some of Keras' layers", _is_left_over),
     Limit("on-constants", "", "does not compute on constants", _computes_constant, is_fatal=True),
-    Limit(
-        "computed-parameter", _WITH_PARAMETERS, "needs constants", _of(Op, _has_computed_parameter), "--input-shape"
-    ),
+    Limit("computed-parameter", _WITH_PARAMETERS, "needs constants", _of(Op, _has_computed_parameter), "--input-shape"),
     Limit(
         "int64", _WITH_INDICES, "reads no int64", lambda node: any(value.dtype is dtypes.INT64 for value in node.inputs)
     ),
@@ -221,18 +235,26 @@ LIMITS = [
         "ignores its transpose flags",
         lambda node: node.attrs.get("transpose_a") or node.attrs.get("transpose_b"),
     ),
-    Limit("dilations", _CONVOLUTIONS, "ignores its dilations", lambda node: max(node.attrs.get("dilations") or [1]) > 1),
-    Limit("uneven-dilation", "BatchToSpaceND", "has it only for an even dilation", _of(BatchToSpace, _is_no_even_dilation)),
+    Limit(
+        "dilations", _CONVOLUTIONS, "ignores its dilations", lambda node: max(node.attrs.get("dilations") or [1]) > 1
+    ),
+    Limit(
+        "uneven-dilation", "BatchToSpaceND", "has it only for an even dilation", _of(BatchToSpace, _is_no_even_dilation)
+    ),
     Limit("padded-twice", _CONVOLUTIONS, "misreads the Pad before it", _of(Conv, _misreads_padding)),
     Limit("symmetric-pad", "MirrorPad", "always reflects", lambda node: node.attrs.get("mode") == "SYMMETRIC"),
-    Limit("reduction", "Max Mean Sum", "reduces only one axis or both sides of an image", _of(Reduce, _reduces_otherwise)),
+    Limit(
+        "reduction", "Max Mean Sum", "reduces only one axis or both sides of an image", _of(Reduce, _reduces_otherwise)
+    ),
     Limit(
         "image-axis",
         "ArgMax ArgMin Softmax",
         "takes another axis of an image",
         _of(Op, lambda node: node.x.rank == 4),
     ),
-    Limit("subscript", "StridedSlice", "cuts only forward, and each axis in turn", _of(StridedSlice, _slices_otherwise)),
+    Limit(
+        "subscript", "StridedSlice", "cuts only forward, and each axis in turn", _of(StridedSlice, _slices_otherwise)
+    ),
     Limit(
         "image-transpose",
         "Transpose",
@@ -247,7 +269,7 @@ LIMITS = [
         _of(Op, lambda node: node.x.static_shape is None or len(node.x.static_shape) > 3),
     ),
     Limit("squeeze", "Squeeze", "drops only stated neighbouring axes", _of(Squeeze, _squeezes_apart)),
-    Limit("stack", "Pack", "stacks only matrices, in front", _of(Stack, lambda node: node.axis or node.x.rank != 2)),
+    Limit("stack", "Pack", "stacks only matrices, in front", _of(Stack, _stacks_otherwise)),
 ]
 
 TARGET = Target("opencv4", LIMITS, probed="4.14", patterns=_PATTERNS)

@@ -73,7 +73,18 @@ HARD_SWISH = spelt(
 L2_NORM = spelt("L2 normalization", ("Mul", _X, ("Rsqrt", ("Maximum", ("Sum", ("Square", _X), CONSTANT), CONSTANT))))
 
 _SIZES: Form = ("StridedSlice", ("Shape", _X), CONSTANT, CONSTANT, CONSTANT)
-UPSAMPLING = spelt("upsampling", ("ResizeBilinear ResizeNearestNeighbor", _X, ("Mul", _SIZES, CONSTANT)))
+_SCALED: Form = ("Mul", _SIZES, CONSTANT)
+UPSAMPLING = spelt(
+    "upsampling",
+    *(("ResizeBilinear ResizeNearestNeighbor", _X, size) for size in (_SCALED, ("Pack", _SCALED, _SCALED))),
+)
+DECONVOLUTION = spelt(
+    "transposed convolution",
+    *(
+        ("Conv2DBackpropInput", ("Pack", _SIZES, side, side, CONSTANT), CONSTANT, _X)
+        for side in (_SCALED, (_ADD, _SCALED, CONSTANT))
+    ),
+)
 PRELU = spelt("PRelu", (_ADD, ("Relu", _X), ("Mul", CONSTANT, ("Relu", ("Neg", _X)))))
 LEAKY_RELU = spelt("leaky Relu", ("Maximum", ("Mul", _X, CONSTANT), _X), ("Maximum", _X, ("Mul", _X, CONSTANT)))
 CLIP = spelt("clip", ("Maximum", ("Minimum", _X, CONSTANT), CONSTANT))

@@ -1,5 +1,6 @@
 """tf2onnx at opset 17, and ONNX Runtime to run what it writes."""
 
+from graphfold.ir.dtypes import FLOAT64
 from graphfold.ir.graph import Node
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef.flow import Enter, Exit, Switch
@@ -36,6 +37,7 @@ def _last_step(node: Node) -> list[Node]:
 LIMITS = [
     Limit("missing-op", _MISSING, "has no such op"),
     Limit("float-division", "Mod TruncateDiv", "gets it wrong for floats", _is_on_floats),
+    Limit("float64", "Softplus Softsign", "does not have it for float64", lambda node: node.output.dtype is FLOAT64),
     Limit("bicubic", "ResizeBicubic", "takes other samples"),
     Limit("lowered-list", _LIST_USES, "has lists only in a While", _is_in_lowered_loop, is_fatal=True),
     Limit("shared-list", "While StatelessWhile", "needs a TensorListReserve for each list", _shares_a_list),

@@ -13,6 +13,14 @@ _MISSING = """
     Acos Acosh Asin Asinh Atan Atanh ClipByValue Cosh Cumprod EuclideanNorm FusedBatchNormV2 Mod ResizeArea
     ResizeBicubic ShapeN Sinh Tan
 """
+_NOT_FOR_HALVES = """
+    Abs BroadcastTo Equal FloorDiv GatherV2 Greater GreaterEqual LeakyRelu Less LessEqual Log LogSoftmax MatMul Min
+    Minimum NotEqual Pad Prod Relu Relu6 Rsqrt Sigmoid Softplus Softsign SplitV Sqrt Tile
+"""
+_NOT_FOR_DOUBLES = f"""
+    {_NOT_FOR_HALVES} Add ConcatV2 Div Exp Max Maximum Mean Mul Neg Pack RealDiv Reciprocal Softmax Square
+    SquaredDifference StridedSlice Sub Sum Tanh Transpose Unpack
+"""
 _ARRAYS = "TensorArrayV3 TensorArrayReadV3 TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayScatterV3"
 
 
@@ -47,6 +55,8 @@ LIMITS = [
     Limit("int8", "Equal NotEqual Pad Tile", "does not have it for int8", _on(dtypes.INT8)),
     Limit("uint8", "Equal NotEqual Pad", "does not have it for uint8", _on(dtypes.UINT8)),
     Limit("int16", "NotEqual Pad Tile Transpose", "does not have it for int16", _on(dtypes.INT16)),
+    Limit("float16", _NOT_FOR_HALVES, "does not have it for float16", _on(dtypes.FLOAT16)),
+    Limit("float64", _NOT_FOR_DOUBLES, "does not have it for float64", _on(dtypes.FLOAT64)),
     Limit("six-axes", "BatchMatMulV2 Pad", "has it for five axes at most", _above_rank(5)),
     Limit("seven-axes", "ConcatV2 Slice Split StridedSlice Sum", "has it for six axes at most", _above_rank(6)),
     Limit("explicit-pool", "MaxPool", "has no explicit padding", lambda node: node.attrs.get("padding") == "EXPLICIT"),

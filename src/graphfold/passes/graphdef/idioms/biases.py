@@ -12,6 +12,7 @@ from graphfold.ops.graphdef.aligned import ChannelsFirstBiasAdd
 from graphfold.ops.graphdef.long_tail import GlobalBatchNorm
 from graphfold.ops.op import Op
 from graphfold.ops.spans import span_of
+from graphfold.passes.analysis.rounding import loses_addend, may_round
 from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
@@ -66,7 +67,7 @@ def global_batch_norm(node: GlobalBatchNorm, rw: Rewriter) -> Replacement:
         variance + node.attrs["variance_epsilon"]
     )
     factor, shift = (np.asarray(vector, np.float32) for vector in (scale, offset - mean * scale))
-    if not (np.isfinite(factor).all() and np.isfinite(shift).all()):
+    if not (np.isfinite(factor).all() and np.isfinite(shift).all() and may_round(rw, node)):
         return None
     return rw.make(ew.BiasAdd, rw.make(ew.Mul, x, rw.constant(factor)), rw.constant(shift))
 
@@ -97,6 +98,8 @@ def forget_bias(node: ew.Add, rw: Rewriter) -> Replacement:
     if bias.tensor is None or bias.dtype not in (FLOAT32, FLOAT64) or not 0 < abs(amount or 0) <= _MAX_SHIFT:
         return None
     if not isinstance(start, int) or not isinstance(stop, int):
+        return None
+    if loses_addend(np.asarray(bias.array)[start:stop], amount, in_sum=True) or not may_round(rw, node):
         return None
     shifted = rw.state(_ShiftedBiases)
     is_free = (bias, start, stop, amount) in shifted or all(map(_feeds_a_split, bias.uses))
