@@ -41,15 +41,8 @@ def test_no_extension_gets_a_file_read(tmp_path):
     assert counts(result)["ReadFile"] == 1
 
 
-def test_the_ops_that_are_run_have_no_state_and_call_nothing():
-    for op_type, kind in TABLE.items():
-        if kind.pure is True and (definition := definitions().get(op_type)) and not op_type.startswith("TensorArray"):
-            assert not definition.is_stateful, op_type
-            assert not any("func" in attr.type for attr in definition.attr), op_type
-
-
 def test_each_attribute_that_is_checked_has_one_kind():
-    kinds = {"int": int, "float": float, "string": str, "list(int)": list, "shape": ShapeAttr}
+    kinds = {"bool": bool, "int": int, "float": float, "string": str, "list(int)": list, "shape": ShapeAttr}
     for op_type in TABLE.keys() & definitions().keys():
         for attr in definitions()[op_type].attr:
             assert attr.name not in ATTR_KINDS or kinds.get(attr.type) in ATTR_KINDS[attr.name], (op_type, attr.name)

@@ -1,7 +1,7 @@
 """A script that runs graphs without inputs in the runtime that it is given, under limits on time and memory.
 
 It reads pickled requests and writes one reply to each. It is a process of its own because a kernel
-may hang or crash on hostile constants, and it imports nothing of graphfold.
+may hang or crash on hostile constants.
 """
 
 import ctypes
@@ -88,6 +88,8 @@ def _tensorflow() -> Runner:
     import numpy as np
     import tensorflow
 
+    from graphfold.runtimes.confinement import require_contained
+
     if sys.platform == "linux":  # Its allocator takes no limit.
         import resource
 
@@ -99,8 +101,10 @@ def _tensorflow() -> Runner:
     config.graph_options.rewrite_options.disable_meta_optimizer = True
 
     def run(graph: bytes, names: list[str], most_bytes: int) -> list[Output]:
+        proto = tf.GraphDef.FromString(graph)
+        require_contained(proto, names, {})  # An extension may call any op pure.
         with tf.Graph().as_default():
-            tensors = tf.import_graph_def(tf.GraphDef.FromString(graph), return_elements=names, name="")
+            tensors = tf.import_graph_def(proto, return_elements=names, name="")
             with tf.Session(config=config) as session:
                 arrays = [np.asarray(got, object if type(got) is bytes else None) for got in session.run(tensors)]
         texts = (text for array in arrays if array.dtype == object for text in array.flat)

@@ -3,7 +3,6 @@
 from graphfold.formats.document import Document
 from graphfold.formats.graphdef import GraphDefDocument
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.graphdef.table import TABLE
 from graphfold.ops.graphdef.types import DTYPES
 from graphfold.runtimes.availability import TENSORFLOW
 from graphfold.runtimes.folding import Folder
@@ -11,9 +10,8 @@ from graphfold.runtimes.folding import Folder
 
 def _extract(document: Document, node: Node, used: list[Value]) -> tuple[bytes, list[str]] | str:
     assert isinstance(document, GraphDefDocument)
-    # Whatever an extension says of it, any other op might reach files, the network or Python.
-    if node.op_type not in TABLE or TABLE[node.op_type].pure is not True:
-        return "it is not known to do nothing but compute"
+    if node.bodies:
+        return "it has bodies"
     if any(value.dtype is None or value.dtype.kind == "handle" or value.dtype.bits < 8 for value in used):
         return "its result is of a type that is not folded"
     serialized, (names,) = document.extract([node])

@@ -25,6 +25,7 @@ ATTR_KINDS: dict[str, tuple[type, ...]] = {
             axis batch_dim batch_dims begin_mask block_size ellipsis_mask end_mask k new_axis_mask num_elements seq_dim
             shrink_axis_mask
         """,
+        (bool,): "adj_x adj_y exclusive is_training keep_dims reverse transpose_a transpose_b",
         (float,): "alpha epsilon variance_epsilon",
         (str,): "data_format equation mode padding",
         (list,): "dilations explicit_paddings ksize squeeze_dims strides",

@@ -21,7 +21,7 @@ type Copy = tuple[Net, Layout]
 _NEARBY = 64
 """How many ends a move reaches even through tensors that another move of the sweep has spread the same layout to."""
 _BASE_EFFORT = 10_000
-_EFFORT_PER_NODE = 24
+_EFFORT_PER_NODE = 12
 _UNCUT = BARRED << 40
 
 
