@@ -1,7 +1,8 @@
 """Applies rules until none fires.
 
-A round sweeps over every node once; a change then queues only its neighbours. The run ends when
-every rule has seen the graph as it stands, so a second run has nothing to do either.
+A round sweeps over every node once; a change then queues only its neighbours. Each phase brings its rules in
+with a round of their own. The run ends when every rule has seen the graph as it stands, so a second run has
+nothing to do either.
 """
 
 from collections import Counter
@@ -13,13 +14,12 @@ from graphfold.errors import RuleCycleError
 from graphfold.ir import order
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.rewrite.context import Context
-from graphfold.rewrite.index import RuleIndex
+from graphfold.rewrite.index import RuleIndex, Shelf
 from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import LimitReached, Rewriter, is_removable
 from graphfold.rewrite.rule import Rule
 
 DEAD_CODE = "dead-code"
-_ALL = -1
 _CHANGES_PER_NODE = 50
 _MAX_ROUNDS = 100
 _PROGRESS_EVERY = 2048
@@ -27,7 +27,7 @@ _PROGRESS_EVERY = 2048
 
 def run(context: Context, rules: Sequence[Rule]) -> None:
     """Optimize the main graph, then each function that is still there."""
-    model, index = context.model, RuleIndex(rules)
+    model, index = context.model, RuleIndex([Shelf(lambda: rules)])
     try:
         with np.errstate(all="ignore"):
             while True:
@@ -48,8 +48,10 @@ class _Driver:
         self.context = context
         self.changes = context.journal.changes
         self.index = index
-        self.enabled = 0
-        """The rules that are tried on a node near a change."""
+        self.joined = 0
+        """The phases so far, whose rules are tried on a node near a change."""
+        self.seen_at: dict[Phase | str, int] = {}
+        """How many changes there had been when each phase or graph rule last began to look at the whole graph."""
         self.visits = self.rounds = self.inferred_at = 0
         self.cap = 0
 
@@ -62,18 +64,26 @@ class _Driver:
             context.journal.lacked |= {node: found for node in rw.graph.walk() if (found := rw.audience.lacks(node))}
         self.cap = len(self.changes) + 1000 + _CHANGES_PER_NODE * sum(len(g.nodes) for g in context.model.graphs)
         self.cap += _CHANGES_PER_NODE * len(rw.nodes())
-        early, late, last = (self.index.of_phase[phase] for phase in (Phase.PRUNE, Phase.FINISH, Phase.LEGALIZE))
+        self.index.notice(rw.nodes())
         for node in reversed(rw.nodes()):
-            if node.alive and (rules := self.index.of_node(node, early)):
+            if node.alive and (rules := self.index.of_node(node, Phase.PRUNE.value)):
                 self._visit(node, rules)
-        self.enabled = ~late & ~last
-        self._round(self.enabled)
-        self.enabled = ~last
-        has_changed = self._round(late)
-        self.enabled = _ALL
-        due = _ALL if self._settle_budget() or has_changed else ~late
-        while self._round(due) or self._settle_budget():
-            due = _ALL
+        self._join(Phase.PRUNE | Phase.SIMPLIFY)
+        self._join(Phase.FINISH)
+        self._settle()
+        self._join(Phase.LEGALIZE)
+        self._settle()
+
+    def _join(self, phases: Phase) -> None:
+        self.joined |= phases.value
+        self._round(phases)
+
+    def _settle(self) -> None:
+        while True:
+            self._settle_budget()
+            if not (due := sum(each for each in Phase(self.joined) if self.seen_at.get(each) != len(self.changes))):
+                return
+            self._round(Phase(due))
             self.rounds += 1
 
     def _infer(self) -> None:
@@ -81,55 +91,51 @@ class _Driver:
         graph, model = self.rw.graph, self.context.model
         always_runs = self.context.dialect.runs_every_node and graph is model.graph
         if self.context.inference.infer_graph(graph, always_runs=always_runs) or model.space.is_outdated:
-            self.rw.ran_at.clear()
+            self.seen_at.clear()
         if model.space.is_outdated:
             self.context.inference.infer_graph(graph, always_runs=always_runs)
             model.space.is_outdated = False
         self.inferred_at = len(self.changes)
 
-    def _settle_budget(self) -> bool:
+    def _settle_budget(self) -> None:
         """Grant what is asked, and then what that leads to, without a round in between."""
-        has_granted = False
         while granted := self.context.budget.settle():
-            has_granted = True
-            self.rw.ran_at.clear()
+            self.seen_at.clear()
             for node in granted:
                 self.rw.revisit(node, infer=False)
             self._drain()
         self._catch_up()
-        return has_granted
 
-    def _round(self, rules: int) -> bool:
-        """Try these rules on every node, then the graph rules, and say whether anything has changed."""
+    def _round(self, phases: Phase) -> None:
+        """Try the rules of these phases on every node, and then the graph rules."""
         rw = self.rw
         rw.worklist.clear()
-        self._drain(rw.nodes(), rules)
-        for rule in self.index.of_graph:
-            if rw.ran_at.get(rule.name) != len(self.changes):
-                rw.ran_at[rule.name] = len(self.changes)
+        self.seen_at |= dict.fromkeys(phases, len(self.changes))
+        self.index.notice(rw.nodes())
+        self._drain(rw.nodes(), phases.value)
+        for rule in self.index.of_graph(self.joined):
+            if self.seen_at.get(rule.name) != len(self.changes):
+                self.seen_at[rule.name] = len(self.changes)
                 rw.rule, rw.site = rule.name, rw.graph.sink
                 rule.function(rw)
                 rw.commit()
                 self._drain()
-        return self._catch_up()
+        self._catch_up()
 
-    def _catch_up(self) -> bool:
-        """Say whether anything has changed since shapes were last inferred, and if so infer them."""
-        if len(self.changes) == self.inferred_at:
-            return False
-        self._remove_unreachable()
-        self._check_for_cycle()
-        self._infer()
-        return True
+    def _catch_up(self) -> None:
+        if len(self.changes) != self.inferred_at:
+            self._remove_unreachable()
+            self._check_for_cycle()
+            self._infer()
 
-    def _drain(self, sweep: Sequence[Node] = (), rules: int = 0) -> None:
+    def _drain(self, sweep: Sequence[Node] = (), phases: int = 0) -> None:
         worklist, on_progress = self.rw.worklist, self.context.on_progress
         stale, rules_of = self.rw.stale, self.index.of_node
         for node, is_near_change in worklist.drain(sweep):
             if node.alive:
                 if node in stale:
                     self._refresh(node)
-                if found := rules_of(node, self.enabled if is_near_change else rules):
+                if found := rules_of(node, self.joined if is_near_change else phases):
                     self._visit(node, found)
             self.visits += 1
             if not self.visits % _PROGRESS_EVERY:

@@ -1,9 +1,9 @@
 """The steps of a run. A rule joins in its phase, and stays in until the end."""
 
-from enum import IntEnum, auto
+from enum import IntFlag, auto
 
 
-class Phase(IntEnum):
+class Phase(IntFlag):
     PRUNE = auto()
     """Decides sizes and branches. It sweeps from the outputs back, so that what it makes dead is never looked at."""
     SIMPLIFY = auto()

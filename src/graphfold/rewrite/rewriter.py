@@ -36,8 +36,6 @@ class Rewriter(Builder):
         self.worklist = Worklist()
         self.stale: set[Node] = set()
         """Nodes whose inputs have changed since their outputs were inferred."""
-        self.ran_at: dict[str, int] = {}
-        """How many changes there had been when each graph rule last ran. It rests until there are more."""
         self.rule = ""
         self.site: Node = graph.sink
         """New nodes go into this node's graph and onto its device."""

@@ -11,7 +11,7 @@ from graphfold.ir.tensor import Tensor
 from graphfold.ops.families.elementwise import Dropout, Elementwise, Identity
 from graphfold.ops.op import Op
 from graphfold.rewrite.rewriter import Rewriter
-from graphfold.rewrite.rule import Replacement, rule
+from graphfold.rewrite.rule import Cue, Replacement, rule
 
 _FEW_READERS = 8
 _FEW_ALIKE = 4
@@ -111,7 +111,7 @@ class _Computed(dict[Hashable, list[Node]]):
     """Nodes whose inputs all have many readers, by what they computed when they were last seen."""
 
 
-@rule(Op)
+@rule(Op, cue=Cue.SHARED_INPUTS)
 def common_subexpression(node: Op, rw: Rewriter) -> Replacement:
     """Pure nodes with the same op, attributes and inputs are one."""
     rarest: Collection[Node] | None = None
