@@ -32,7 +32,7 @@ _SYNONYMS = {"AddV2": ["Add"], "Identity": ["StopGradient", "Snapshot"], "Recipr
 
 
 class GraphDefSketch(Sketch):
-    format, suffix = "graphdef", ".pbtxt"
+    format, suffix, runtime = "graphdef", ".pbtxt", "tensorflow"
     channel_axis, index = 3, I32
 
     def __init__(self, seed):

@@ -11,10 +11,11 @@ from concurrent.futures.process import BrokenProcessPool
 from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
+from pkgutil import resolve_name
 from queue import SimpleQueue
 
 from fuzz import damage
-from fuzz.properties import Fault, Subject
+from fuzz.properties import Fault, Setting, Subject
 from fuzz.recipes import Recipe, drawn, shrunk
 from graphfold import passes
 
@@ -25,10 +26,10 @@ ONLY_INFER = {"loop-shapes", "known-arguments"}
 """Rules that add facts and change no node, so that no firing is recorded."""
 
 
-def examine(recipe):
+def examine(recipe, setting=None):
     """The rules that fire, a Fault, or why the graph itself does not run."""
     try:
-        subject = Subject(recipe.sketch())
+        subject = Subject(recipe.sketch(), setting=setting)
         return subject.check() if subject.runs else subject.refusal
     except Fault as fault:
         return Fault(fault.kind, fault.detail, fault.rule)
@@ -37,17 +38,19 @@ def examine(recipe):
         return f"the generator fails at {Path(place.filename).name}:{place.lineno} with {error!r:.60}"
 
 
-def runs_as_it_is(recipe):
-    return bool(Subject(recipe.sketch()).runs)
+def runs_as_it_is(recipe, setting):
+    return bool(Subject(recipe.sketch(), setting=setting).runs)
 
 
-def describe(recipe, fault):
+def describe(recipe, fault, setting):
     """The shrunk graph as text that graphfold reads, with the fault and the result in comments."""
-    recipe, subject, fault = (
-        (recipe, Subject(recipe.sketch()), fault) if fault.kind == "hang" else shrunk(recipe, fault)
-    )
+    if fault.kind == "hang":
+        subject = Subject(recipe.sketch(), setting=setting)
+    else:
+        recipe, subject, fault = shrunk(recipe, fault, setting)
     sketch = subject.sketch
     notes = f"{fault}\nrecipe: {recipe}\noutputs: {','.join(subject.names)}\noptions: {subject.wishes}"
+    notes += f"\ntarget: {subject.options.target}"
     stages = {"in the end": None} if fault.kind == "unsettled" else {}
     if fault.change:
         stages = {"before the wrong change": fault.change - 1, "after it": fault.change}
@@ -100,11 +103,11 @@ def batches(format, count, seed):
     return (drawn(format, min(BATCH, count - first), seed << 32 | first) for first in range(0, count, BATCH))
 
 
-def outcomes(format, count, seed, workers):
+def outcomes(format, count, seed, workers, setting):
     def examined(recipe):
-        outcome = workers.call(examine, recipe)
+        outcome = workers.call(examine, recipe, setting)
         if outcome is None:
-            is_ours = workers.call(runs_as_it_is, recipe)
+            is_ours = workers.call(runs_as_it_is, recipe, setting)
             outcome = Fault("aborts", f"recipe: {recipe}") if is_ours else "the runtime aborts"
         return recipe, outcome
 
@@ -113,13 +116,13 @@ def outcomes(format, count, seed, workers):
             yield from threads.map(examined, batch)
 
 
-def check_graphs(format, count, seed, folder, workers):
+def check_graphs(format, count, seed, folder, workers, setting):
     fired, refusals, tally = Counter(), Counter(), Tally(folder)
-    for recipe, outcome in outcomes(format, count, seed, workers):
+    for recipe, outcome in outcomes(format, count, seed, workers, setting):
         if isinstance(outcome, str):
             refusals[re.sub(r"v\d+", "v", outcome)[-130:]] += 1
         elif isinstance(outcome, Fault):
-            tally.add(outcome, lambda r=recipe, f=outcome: workers.call(describe, r, f) or {str(r): str(f)})
+            tally.add(outcome, lambda r=recipe, f=outcome: workers.call(describe, r, f, setting) or {str(r): str(f)})
         else:
             fired.update(outcome)
     faults = tally.close(f"{format}: {count:,} graphs, of which {refusals.total():,} do not run as generated")
@@ -154,16 +157,20 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("faults"), help="the folder for graphs that fail")
     parser.add_argument("--brief", action="store_true", help="leave out how often each rule fired")
     parser.add_argument("--replay", type=Recipe.parse, metavar="RECIPE", help="check one recipe from a saved graph")
+    parser.add_argument("--target", help="optimize every graph for this target")
+    parser.add_argument("--session", type=resolve_name, metavar="MODULE:NAME", help="run results in another consumer")
+    parser.add_argument("--careless", action="store_true", help="switch the analysis of rounding off")
     arguments = parser.parse_args()
+    setting = Setting(arguments.target, arguments.session, arguments.careless)
     if arguments.replay:
-        outcome = examine(arguments.replay)
-        print(*describe(arguments.replay, outcome).values() if isinstance(outcome, Fault) else [outcome])
+        outcome = examine(arguments.replay, setting)
+        print(*describe(arguments.replay, outcome, setting).values() if isinstance(outcome, Fault) else [outcome])
         return isinstance(outcome, Fault)
-    setting = arguments.seed, arguments.out, Workers(arguments.jobs)
+    common = arguments.seed, arguments.out, Workers(arguments.jobs)
     if arguments.damaged:
-        return bool(check_damaged(arguments.damaged, *setting))
+        return bool(check_damaged(arguments.damaged, *common))
     counts = {format: count for format in ("onnx", "graphdef") if (count := getattr(arguments, format))}
-    results = [check_graphs(format, count, *setting) for format, count in counts.items()]
+    results = [check_graphs(format, count, *common, setting) for format, count in counts.items()]
     names = list(dict.fromkeys(rule.name for rule in passes.rules(*counts)))
     if not arguments.brief:
         print(f"{'':32}" + "".join(f"{format:>10}" for format in counts))

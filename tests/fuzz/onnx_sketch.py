@@ -10,15 +10,14 @@ from fuzz.sketch import BOOL, F32, I64, Sketch, need
 from graphfold.runtimes.onnx_session import OnnxSession
 
 _AXES_AS_INPUT = {"Squeeze": 13, "Unsqueeze": 13, "ReduceSum": 13}
-_IR_VERSIONS = {9: 4, 10: 5, 11: 6, 12: 7, 13: 7, 14: 7, 15: 8, 17: 8, 18: 10, 20: 10, 21: 10, 23: 11, 24: 11}
 
 
 class OnnxSketch(Sketch):
-    format, suffix = "onnx", ".onnxtxt"
+    format, suffix, runtime = "onnx", ".onnxtxt", "onnxruntime"
 
     def __init__(self, seed):
         super().__init__(seed)
-        self.opset = self.one_of(9, 10, 11, 11, 12, 13, 13, 14, 15, 17, 17, 18, 18, 18, 20, 20, 21, 23, 24)
+        self.opset = self.one_of(7, 8, 9, 10, 11, 11, 12, 13, 13, 14, 15, 17, 17, 18, 18, 18, 20, 20, 21, 23, 24)
         self.declared, self.initializers, self.functions = {}, [], []
         self.nodes = []
         self.in_function = False
@@ -38,7 +37,7 @@ class OnnxSketch(Sketch):
         return name
 
     def _constant(self, array):
-        if self.in_function or self.chance(0.3):
+        if self.in_function or (self.chance(0.3) and (self.opset >= 9 or array.dtype.kind == "f")):
             return self.raw("Constant", [], value=numpy_helper.from_array(array))
         self.initializers.append(numpy_helper.from_array(array, self._name()))
         return self.initializers[-1].name
@@ -61,6 +60,8 @@ class OnnxSketch(Sketch):
         need(self.opset >= 11 or min(attrs.get("axes", [attrs.get("axis", 0)])) >= 0)
         if inputs[0].dtype.kind != "f" and name in ("Min", "Max", "ReduceMin", "ReduceMax", "Less", "Greater"):
             need(self.opset >= 12)
+        if self.opset < 8 and name in ("Min", "Max", "Sum", "Mean"):
+            need(all(x.shape == results[0].shape for x in inputs))
         need(name != "Equal" or self.opset >= 11)
         return self.raw(name, refs, len(results), **attrs)
 
@@ -224,7 +225,8 @@ class OnnxSketch(Sketch):
         initializers = [tensor for tensor in self.initializers if tensor.name in needed]
         inputs = [self.declared.get(name) or _info(name, x) for name, x in self.inputs.items() if name in needed]
         graph = helper.make_graph(nodes, "g", inputs, declared, initializers)
-        versions = {"ir_version": _IR_VERSIONS[self.opset], "opset_imports": self._opsets()}
+        ir_version = max(4, helper.find_min_ir_version_for(self._opsets()[:1]))  # Before 4, a constant is an input.
+        versions = {"ir_version": ir_version, "opset_imports": self._opsets()}
         return helper.make_model(graph, functions=self.functions, **versions)
 
     def may_stray(self, x):

@@ -5,7 +5,8 @@ import operator
 import random
 import signal
 import traceback
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -17,10 +18,12 @@ from graphfold import formats, pipeline
 from graphfold.errors import OptionError
 from graphfold.ir import dims, tensor
 from graphfold.options import Options
+from graphfold.passes.analysis import rounding
 from graphfold.runtimes import comparison
 from graphfold.runtimes.inputs import inputs_of
 from graphfold.runtimes.sessions import RunError
 from graphfold.runtimes.verification import first_wrong
+from support.compare import has_other_zeros
 
 _CPU_SECONDS = 5
 _FUNCTIONS = {
@@ -53,20 +56,38 @@ class Run(NamedTuple):
     world: int
     feed: dict
     values: dict
+    floats: list
+    """The values whose rounding errors others may have."""
+
+
+class Setting(NamedTuple):
+    """How graphs are optimized, and where the results are run."""
+
+    target: str | None = None
+    """By default, graphs take turns between the portable target and the format's own runtime."""
+    session: Callable | None = None
+    """Loads a message into another consumer. That is asked only about graphs whose original it gets right."""
+    is_careless: bool = False
+    """Switches the analysis of rounding off, to show that the graphs can tell."""
 
 
 class Subject:
     """A generated graph, and every value of it in each world where it runs."""
 
-    def __init__(self, sketch, outputs=None):
-        self.sketch, self.outputs = sketch, outputs or sketch.outputs
+    def __init__(self, sketch, outputs=None, setting=None):
+        self.sketch, self.outputs, self.setting = sketch, outputs or sketch.outputs, setting or Setting()
         self.names = [sketch.name_of(x) for x in self.outputs]
         self.message = sketch.message(self.outputs)
         self.runs, self.refusal = [], "it has no outputs"
         if self.outputs:
-            self.wishes = self._wishes(random.Random(sketch.seed))
-            self.options = Options(**sketch.options(self.outputs), **self.wishes)
+            dice = random.Random(sketch.seed)
+            self.wishes = self._wishes(dice)
+            target = self.setting.target or dice.choice(["portable", sketch.runtime])
+            self.plain = Options(**sketch.options(self.outputs), target=target)
+            self.options = Options(**sketch.options(self.outputs), target=target, **self.wishes)
             self._run_original()
+            if self.setting.session and self.runs:
+                self._try_in_consumer()
 
     def _wishes(self, dice):
         """Now and then, one of the options that change what is computed from what."""
@@ -91,7 +112,7 @@ class Subject:
     def _run_original(self):
         sketch = self.sketch
         watched = [x for x in dict.fromkeys([*sketch.scopes[0], *self.outputs]) if x not in sketch.inputs.values()]
-        probe = sketch.message(watched)
+        probe, alone = sketch.message(watched), {sketch.name_of(x) for x in watched if x.stands_alone}
         try:
             session, inputs = sketch.session(probe), sketch.input_names(probe)
         except RunError as error:
@@ -110,11 +131,26 @@ class Subject:
             if strays and not sketch.may_stray(strays[0]):
                 self.refusal = f"{sketch.name_of(strays[0])} has an unforeseen shape"
             else:
-                self.runs.insert(0, Run(world, feed, values))
+                floats = [array for name, array in values.items() if array.dtype.kind == "f" and name not in alone]
+                self.runs.insert(0, Run(world, feed, values, floats))
+
+    def _try_in_consumer(self):
+        inputs = self.sketch.input_names(self.message)
+        self.runs = [run for run in self.runs if not self._run_result(self.message, inputs, [run], self.plain)]
+        self.refusal = "the consumer fails on the original"
+
+    @contextmanager
+    def _conditions(self):
+        with ExitStack() as stack:
+            if self.sketch.has_large_weights:
+                stack.enter_context(_all_weights_large())
+            if self.setting.is_careless:
+                stack.enter_context(careless_rounding())
+            yield
 
     def check(self):
         """Raise a Fault, or return the names of the rules that fired."""
-        with _all_weights_large() if self.sketch.has_large_weights else nullcontext():
+        with self._conditions():
             return self._check()
 
     def _check(self):
@@ -135,15 +171,15 @@ class Subject:
                 fault.rule = changes[fault.change - 1].rule
             raise fault
         with crashes_as_faults():
-            plain = Options(**self.sketch.options(self.outputs))
-            again = pipeline.run(formats.from_message(result, plain.request), plain).journal.changes
+            again = pipeline.run(formats.from_message(result, self.plain.request), self.plain).journal.changes
         if again:
             raise Fault("unsettled", f"a second run changes {again[0].site.op_type}", again[0].rule)
         return [change.rule for change in changes]
 
     def optimized(self, stop_after=None):
         document = formats.from_message(self.message, self.options.request)
-        pipeline.run(document, self.options, stop_after=stop_after)
+        with self._conditions():
+            pipeline.run(document, self.options, stop_after=stop_after)
         return document, document.to_message(type(self.message))
 
     def _is_wrong_after(self, count):
@@ -159,14 +195,16 @@ class Subject:
             return Fault("interface", f"it has become {sketch.interface(result)}")
         if (complaint := _complaint(sketch, result)) and not _complaint(sketch, self.message):
             return Fault("invalid", complaint)
-        inputs = inputs_of(document.model.graph)
+        return self._run_result(result, inputs_of(document.model.graph), self.runs, self.options)
+
+    def _run_result(self, message, inputs, runs, options):
         try:
-            session = sketch.session(result)
-            for run in self.runs:
-                feed = {name: _turned(a, self.options.input_layout.get(name)) for name, a in run.feed.items()}
+            session = (self.setting.session or self.sketch.session)(message)
+            for run in runs:
+                feed = {name: _turned(a, options.input_layout.get(name)) for name, a in run.feed.items()}
                 found = session.run({name: array for name, array in feed.items() if name in inputs}, self.names)
                 for x, name in zip(self.outputs, self.names, strict=True):
-                    expected = _turned(run.values[name], self.options.output_layout.get(name))
+                    expected = _turned(run.values[name], options.output_layout.get(name))
                     if difference := _difference(x, expected, found[name], run):
                         return Fault("different", f"{name} {difference}, on {_shapes(run)}")
         except RunError as error:
@@ -204,6 +242,15 @@ def _all_weights_large():
         yield
 
 
+@contextmanager
+def careless_rounding():
+    with (
+        mock.patch.object(rounding._Survey, "hazard", lambda *_: rounding.Hazard.NONE),
+        mock.patch.object(rounding, "loses_addend", lambda *_, **__: False),
+    ):
+        yield
+
+
 def _turned(array, perm):
     return array if perm is None else np.ascontiguousarray(array.transpose(perm))
 
@@ -221,20 +268,24 @@ def _shapes(run):
 
 
 def _difference(x, expected, found, run):
-    """Rounding errors go with the largest value along the way, since terms may cancel."""
-    floats = [array for array in run.values.values() if array.dtype.kind == "f"]
-    is_regular = all(np.isfinite(array).all() for array in floats)
     if (expected.dtype, expected.shape) == (found.dtype, found.shape):
-        if expected.tobytes() == found.tobytes() or not (x.strict or (is_regular and run.world != SPECIAL_WORLD)):
+        is_regular = run.world != SPECIAL_WORLD and all(np.isfinite(array).all() for array in run.floats)
+        if expected.tobytes() == found.tobytes() or not (x.strict or x.stands_alone or is_regular):
             return None
-        zeros = (expected == 0) & (found == 0)
-        if x.strict and x.dtype.kind == "f" and (np.signbit(expected) != np.signbit(found))[zeros].any():
+        if x.strict and has_other_zeros(expected, found):
             return "has a zero of the other sign"
-    rtol = 0 if x.exact else 2e-2 if any(array.dtype == F16 for array in floats) else 2e-4
-    magnitudes = (np.abs(array.astype(np.float64)) for array in floats)
-    scale = max([1, *(array[array < 1e20].max(initial=0) for array in magnitudes)])
-    difference = comparison.difference(expected, found, comparison.Tolerance(rtol, rtol * float(scale) / 4))
+    difference = comparison.difference(expected, found, _tolerance(x, run))
     return difference and difference.text
+
+
+def _tolerance(x, run):
+    """Rounding errors go with the largest value along the way, since terms may cancel."""
+    if x.stands_alone:
+        return comparison.Tolerance(2e-4, 1e-6)
+    rtol = 0 if x.exact else 2e-2 if any(array.dtype == F16 for array in run.floats) else 2e-4
+    magnitudes = (np.abs(array.astype(np.float64)) for array in run.floats)
+    scale = max([1, *(array[array < 1e20].max(initial=0) for array in magnitudes)])
+    return comparison.Tolerance(rtol, rtol * float(scale) / 4)
 
 
 def _check_inference(named, run):

@@ -5,6 +5,7 @@ and leaving out a step leaves the others much as they were, which is what shrink
 """
 
 import zlib
+from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
@@ -72,9 +73,10 @@ def fault_of(subject):
     return None
 
 
-def shrunk(recipe, fault):
+def shrunk(recipe, fault, setting=None):
     """The fewest steps that still show this fault, then the fewest outputs, then new inputs for inner values."""
-    subject = Subject(recipe.sketch())
+    subject_of = partial(Subject, setting=setting)
+    subject = subject_of(recipe.sketch())
 
     def shows(candidate):
         found = fault_of(candidate)
@@ -82,23 +84,23 @@ def shrunk(recipe, fault):
 
     for index in reversed(range(len(recipe.steps))):
         shorter = recipe._replace(steps=recipe.steps[:index] + recipe.steps[index + 1 :])
-        if found := shows(candidate := Subject(shorter.sketch())):
+        if found := shows(candidate := subject_of(shorter.sketch())):
             recipe, subject, fault = shorter, candidate, found
     sketch = subject.sketch
     inner = [x for x in sketch.scopes[0] if x not in sketch.inputs.values()]
     for x in inner:
-        if found := shows(candidate := Subject(sketch, [x])):
+        if found := shows(candidate := subject_of(sketch, [x])):
             subject, fault = candidate, found
             break
     for x in subject.outputs if len(subject.outputs) > 1 else ():
         if (rest := [y for y in subject.outputs if y is not x]) and (
-            found := shows(candidate := Subject(sketch, rest))
+            found := shows(candidate := subject_of(sketch, rest))
         ):
             subject, fault = candidate, found
     for x in reversed(inner):
         if x.dtype.kind == "f" and x not in subject.outputs and sketch.can_cut(x, subject.message):
             sketch.inputs[sketch.name_of(x)] = x
-            if found := shows(candidate := Subject(sketch, subject.outputs)):
+            if found := shows(candidate := subject_of(sketch, subject.outputs)):
                 subject, fault = candidate, found
             else:
                 del sketch.inputs[sketch.name_of(x)]

@@ -13,8 +13,9 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 
 WORLDS = range(5)
-EMPTY_WORLD, SPECIAL_WORLD = 3, 4
-"""In the one, some dims are 0. In the other, inputs hold NaN, infinities and -0."""
+EDGE_WORLD, EMPTY_WORLD, SPECIAL_WORLD = 2, 3, 4
+"""In the first, inputs hold 0, 1 and other round numbers. In the second, some dims are 0. The third has NaN and kin."""
+_ODD_INPUTS = {EDGE_WORLD: [0, 0, 1, 1, -1, 0.5, -3, 6], SPECIAL_WORLD: [np.nan, np.inf, -np.inf, -0.0, -0.0, 0.0, 1.0]}
 MAX_ELEMENTS = 3000
 MAX_RANK = 6
 F16, F32, F64, I8, U8, I32, I64, BOOL = map(np.dtype, "float16 float32 float64 int8 uint8 int32 int64 bool".split())
@@ -80,6 +81,8 @@ class Value:
         """No rewrite may change it by as much as a bit, so it is safe to compare, round or divide by."""
         self.strict = strict
         """Runtimes agree on where it is NaN, infinite or -0."""
+        self.stands_alone = False
+        """Each element is compared at its own size, in every world, and sets no scale for other values."""
         self.holds = None
         """For one integer that is computed from shapes, what it is in each world."""
         self.is_read = False
@@ -237,6 +240,19 @@ class Sketch:
             self.exposed += [x for x in self.scopes[0][values:] if not x.is_read and len(self.scopes) == 1]
             del self.scopes[-1][values:], self.calls[calls:]
 
+    @contextmanager
+    def exactly(self):
+        """For ops on which all runtimes agree to the bit. Only what is put into the list that it gives is kept."""
+        need(len(self.scopes) == 1)
+        values, calls, exposed, results = len(self.scopes[0]), len(self.calls), len(self.exposed), []
+        try:
+            yield results
+        finally:
+            del self.scopes[0][values:], self.calls[calls:], self.exposed[exposed:]
+        for x in results:
+            x.stands_alone = True
+            self.exposed.append(x)
+
     @property
     def outputs(self):
         ends = [x for x in self.scopes[0] if not x.is_read and x not in self.inputs.values()]
@@ -248,9 +264,8 @@ class Sketch:
             rng, shape = np.random.default_rng([world, *name.encode()]), x.shape_in(world)
             if x.dtype.kind == "f":
                 array = rng.standard_normal(shape)
-                if world == SPECIAL_WORLD:
-                    specials = rng.choice([np.nan, np.inf, -np.inf, -0.0, -0.0, 0.0, 1.0], shape)
-                    array = np.where(rng.random(shape) < 0.5, specials, array)
+                if world in _ODD_INPUTS:
+                    array = np.where(rng.random(shape) < 0.5, rng.choice(_ODD_INPUTS[world], shape), array)
             elif x.dtype == BOOL:
                 array = rng.random(shape) < 0.5
             else:

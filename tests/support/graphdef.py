@@ -18,7 +18,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 import graphfold
-from support.compare import assert_same, random_array
+from support.compare import assert_same, keeps_zero_signs, random_array
 
 raw = tf.raw_ops
 FLAG = tf.TensorSpec([], tf.bool)
@@ -111,7 +111,7 @@ def check(graph, *, feeds=({},), sizes=(3, 1), **options):
     found = run(result, outputs, [{name: feed[name] for name in feed if name in left} for feed in full])
     for expected, actual in zip(run(graph, outputs, full), found, strict=True):
         for name, want, got in zip(outputs, expected, actual, strict=True):
-            assert_same(want, got, name)
+            assert_same(want, got, name, zero_signs=keeps_zero_signs(node.op for node in graph.node))
     options.pop("bind", None)
     assert graphfold.optimize(result, **options) == result, "a second run found more to do"
     return result

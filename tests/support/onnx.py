@@ -7,7 +7,7 @@ import onnx
 import onnx.parser
 
 import graphfold
-from support.compare import assert_same, random_array
+from support.compare import assert_same, keeps_zero_signs, random_array
 
 
 def parse(text, opset=18, ir_version=10, **constants):
@@ -91,7 +91,7 @@ def check(model, *, sizes=None, feeds=({},), **options):
             feed = make_feed(model, named, given | bound, default_size)
             found = after.run(None, {name: array for name, array in feed.items() if name not in bound})
             for info, want, got in zip(model.graph.output, before.run(None, feed), found, strict=True):
-                assert_same(want, got, info.name)
+                assert_same(want, got, info.name, zero_signs=keeps_zero_signs(counts(model)))
     assert graphfold.optimize(result, **options) == result, "a second run found more to do"
     return result
 

@@ -1,5 +1,10 @@
-"""The pieces that graphs are made of: single ops, and the patterns that rules look for, with near misses."""
+"""The pieces that graphs are made of: single ops, and the patterns that rules look for, with near misses.
 
-from fuzz.motifs import arithmetic, control, idioms, layers, movement, sizes, tensorflow, variants
+Every file in this folder registers its motifs.
+"""
 
-__all__ = ["arithmetic", "control", "idioms", "layers", "movement", "sizes", "tensorflow", "variants"]
+import pkgutil
+from importlib import import_module
+
+for module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{module.name}")

@@ -34,6 +34,8 @@ _MARGIN = 2.0**-8
 """So far from a step or an edge, the rounding of ordinary numbers does not show."""
 _MAX_RATIO = 2.0**10
 """An addend that is so much smaller than another keeps about four of its digits in their sum."""
+_MAX_RATIO_IN_SUM = 2.0**16
+"""A long sum is itself rounded at the size of its bias, unless it is one of exact numbers."""
 LARGE_SHIFT = 256.0
 """x + shift is exact near its root. Computed in another order it has the shift's rounding error, here 3e-5."""
 
@@ -70,7 +72,8 @@ def loses_addend(first: Array | float, later: Array | float, *, in_sum: bool = F
     """
     a, b = np.abs(first), np.abs(later)
     most_a, most_b = peak(a), peak(b)
-    if 0 < most_b * _MAX_RATIO < most_a or (not in_sum and 0 < most_a * _MAX_RATIO < most_b):
+    ratio = _MAX_RATIO_IN_SUM if in_sum else _MAX_RATIO
+    if 0 < most_b * ratio < most_a or (not in_sum and 0 < most_a * ratio < most_b):
         return True
     return most_a > LARGE_SHIFT and bool(np.any((a > LARGE_SHIFT) & (b > 0) & (b * _MAX_RATIO < a)))
 
@@ -113,9 +116,8 @@ class _Survey:
             if isinstance(node, Control):
                 for graph in node.graphs:
                     self.callers.setdefault(graph, []).append(node)
-                    found += [
-                        (x, self.hazards[own]) for own in graph.inputs if own in self.hazards for x in node.inputs
-                    ]
+                    inside = {self.hazards[x] for x in graph.inputs if x in self.hazards}
+                    found += [(x, hazard) for hazard in inside for x in node.inputs]
             elif _MAY_AMPLIFY[type(node)]:
                 values, hazard = _amplified(node, self.ranges)
                 found += [(value, hazard) for value in values]
@@ -137,10 +139,10 @@ class _Survey:
         node = value.producer
         if isinstance(node, Input):
             callers = self.callers.get(node.graph, ())
-            fed_back = node.graph.outputs if any(isinstance(caller, Loop) for caller in callers) else ()
+            fed_back = [x for caller in callers if isinstance(caller, Loop) for x in caller.body.outputs]
             return [*(x for caller in callers for x in caller.inputs), *fed_back]
         if isinstance(node, Conditional):
-            return node.results(value.index)
+            return node.results(value.index) if node.graphs else node.inputs
         inner = node.graphs if isinstance(node, Control) else node.bodies
         return [*node.inputs, *(x for graph in inner for x in graph.outputs)] if inner else node.inputs
 
@@ -172,10 +174,8 @@ def _amplified(node: Node, ranges: Ranges) -> tuple[Sequence[Value], Hazard]:
     if isinstance(node, Cast):
         return () if node.to is not None and node.to.is_float and node.to.bits >= 16 else inputs[:1], Hazard.STEP
     if isinstance(node, ew.Predicate):  # One with one input asks for NaN or infinity.
-        is_near = (
-            len(inputs) == 2 and _is_rounded(*inputs) and ranges.of(inputs[0]).gap_to(ranges.of(inputs[1])) < _MARGIN
-        )
-        return inputs if is_near else (), Hazard.STEP
+        is_test = len(inputs) == 2 and _is_rounded(*inputs)
+        return inputs if is_test and Interval.gap_to(*map(ranges.of, inputs)) < _MARGIN else (), Hazard.STEP
     return inputs, Hazard.STEP
 
 
