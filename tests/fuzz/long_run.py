@@ -50,7 +50,7 @@ def describe(recipe, fault, setting):
         recipe, subject, fault = shrunk(recipe, fault, setting)
     sketch = subject.sketch
     notes = f"{fault}\nrecipe: {recipe}\noutputs: {','.join(subject.names)}\noptions: {subject.wishes}"
-    notes += f"\ntarget: {subject.options.target}"
+    notes += f"\ntarget: {','.join(subject.options.target)}"
     stages = {"in the end": None} if fault.kind == "unsettled" else {}
     if fault.change:
         stages = {"before the wrong change": fault.change - 1, "after it": fault.change}

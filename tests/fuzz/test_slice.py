@@ -1,12 +1,15 @@
 """A quick, seeded slice of the long run."""
 
 import random
+import re
 import sys
+from itertools import chain
 
 import pytest
 
 from fuzz import damage, recipes
-from fuzz.properties import Subject
+from fuzz.long_run import Workers, batches, examine, outcomes
+from fuzz.properties import Fault, Setting, Subject
 from fuzz.recipes import Recipe, drawn, fault_of, shrunk
 from fuzz.sketch import DYNAMIC, F32
 from graphfold import passes
@@ -16,9 +19,34 @@ from graphfold.rewrite.rule import rule
 
 @pytest.mark.parametrize(("format", "count"), [("onnx", 300), ("graphdef", 40)])
 def test_generated_graphs_keep_every_promise(format, count):
-    subjects = {recipe: Subject(recipe.sketch()) for recipe in drawn(format, count, 1)}
-    assert sum(bool(subject.runs) for subject in subjects.values()) > 0.8 * count
-    assert {str(recipe): str(fault) for recipe, subject in subjects.items() if (fault := fault_of(subject))} == {}
+    pytest.importorskip({"onnx": "onnxruntime", "graphdef": "tensorflow"}[format])
+    found = dict(outcomes(format, count, 1, Workers(1), Setting()))
+    assert sum(not isinstance(outcome, str) for outcome in found.values()) > 0.8 * count
+    assert {str(recipe): str(outcome) for recipe, outcome in found.items() if isinstance(outcome, Fault)} == {}
+
+
+def test_careless_rounding_is_found():
+    """A guard that is lost makes a logarithm infinite, and a threshold that is moved turns a comparison."""
+    pytest.importorskip("onnxruntime")
+    workers, unseen = Workers(1), {r"\(-inf for -\d", r"\((True for False|False for True)"}
+    for recipe in chain.from_iterable(batches("onnx", 5000, 2)):
+        if any(x.stands_alone for x in recipe.sketch().outputs):
+            outcome = str(workers.call(examine, recipe, Setting(is_careless=True)))
+            if seen := {symptom for symptom in unseen if re.search(symptom, outcome)}:
+                assert not isinstance(workers.call(examine, recipe), Fault)
+                if not (unseen := unseen - seen):
+                    break
+    assert not unseen
+
+
+def test_results_can_be_run_in_another_consumer():
+    loaded = []
+    recipe = next(recipe for recipe in drawn("onnx", 10, 1) if Subject(recipe.sketch()).runs)
+    sketch = recipe.sketch()
+    setting = Setting("portable", lambda message: loaded.append(message) or sketch.session(message))
+    subject = Subject(sketch, setting=setting)
+    subject.check()
+    assert (loaded[0], loaded[-1]) == (subject.message, subject.optimized()[1])
 
 
 def test_a_wrong_rule_is_found_named_and_shrunk(monkeypatch):

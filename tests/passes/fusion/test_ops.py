@@ -344,3 +344,11 @@ def test_a_fused_op_is_the_same_as_one_in_the_file():
         a = Add(x, three)  c = Clip(a, zero, six)  d = Div(c, six)
         h = HardSigmoid <alpha = 0.16666667> (x)  y = Max(d, h) }"""
     assert ops(check(parse(text, three=3.0, zero=0.0, six=6.0))) == "HardSigmoid"
+
+
+def test_a_normalization_beside_a_transpose_fuses_with_no_other_rule():
+    text = """g (float[2,4,3] x) => (float[2,3,4] y) {
+        u = ReduceMean<axes=[1]>(x)  d = Sub(x, u)  q = Mul(d, d)  v = ReduceMean<axes=[1]>(q)
+        e = Add(v, eps)  r = Sqrt(e)  n = Div(d, r)  y = Transpose<perm=[0,2,1]>(n) }"""
+    result = check(parse(text, opset=17, **NUMBERS), only=["fuse-normalization-by-transposes"])
+    assert counts(result)["LayerNormalization"] == 1
