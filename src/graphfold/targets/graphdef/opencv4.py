@@ -35,6 +35,7 @@ _UNPROBED = "BlockLSTM CropAndResize Dequantize FusedResizeAndPadConv2D MaxPoolG
 _SIZES_AND_SWITCHES = "Merge NoOp Shape Switch"
 _KNOWN = OPS | {*_UNPROBED, *_SIZES_AND_SWITCHES.split(), "Sink", "_Arg"}
 _PATTERNS = [CLIP, DECONVOLUTION, L2_NORM, LEAKY_RELU, PRELU, UPSAMPLING]
+_LOOK_BACK = 8
 _ARITHMETIC = "Add AddV2 BiasAdd Sub Mul RealDiv"
 _CONVOLUTIONS = "Conv2D Conv3D DepthwiseConv2dNative"
 _WITH_INDICES = """
@@ -97,8 +98,18 @@ def _is_per_channel(x: Value, constant: Value) -> bool:
     shape, own = x.shape, constant.shape
     if shape is None or own is None or not 1 < len(shape) >= len(own):
         return False
-    axis = -1 if len(shape) > 3 else 1 - len(shape)
+    axis = -1 if len(shape) > 3 and not _has_channels_first(x) else 1 - len(shape)
     return len(own) >= -axis and own[axis] == shape[axis] == constant.size
+
+
+def _has_channels_first(image: Value) -> bool:
+    """As the nearest op before it says."""
+    node = image.producer
+    for _ in range(_LOOK_BACK):
+        if isinstance(node, Elementwise):
+            node = max(node.data, key=lambda value: value.tensor is None).producer
+    is_turned = isinstance(node, Transpose) and node.perm == (0, 3, 1, 2)
+    return is_turned or node.attrs.get("data_format") == "NCHW"
 
 
 def _broadcasts(node: Elementwise) -> bool:

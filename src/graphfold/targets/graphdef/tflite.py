@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Input, Node
 from graphfold.ops.graphdef.slicing import Reverse
 from graphfold.targets.graphdef.patterns import GELU, HARD_SWISH, L2_NORM
 from graphfold.targets.target import Limit, Target
@@ -43,6 +43,12 @@ def _has_open_items(node: Node) -> bool:
     return bool(node.inputs) and min(node.inputs[0].ints or [-1 if node.inputs[0].size else 0]) < 0
 
 
+def _has_open_channels(node: Node) -> bool:
+    """Behind an input, that is. Further on, the converter may know more than is proved here."""
+    image = node.inputs[0] if node.inputs else None
+    return image is not None and isinstance(image.producer, Input) and not isinstance((image.shape or [""])[-1], int)
+
+
 def _reads(op_type: str) -> Callable[[Node], bool]:
     return lambda node: any(value.producer.op_type == op_type for value in node.inputs)
 
@@ -65,6 +71,7 @@ LIMITS = [
     Limit("tensor-array", _ARRAYS, "has no TensorArray", is_fatal=True),
     Limit("open-list", "TensorListReserve", "needs the items' shape", _has_open_items, "--input-shape"),
     Limit("fetched-exit", "Sink", "does not find an output that is a loop's Exit", _reads("Exit")),
+    Limit("open-channels", "Conv2D", "needs the number of channels", _has_open_channels, "--input-shape"),
     Limit("unknown-rank", "Placeholder", "needs its rank", lambda node: node.output.shape is None, "--input-shape"),
 ]
 

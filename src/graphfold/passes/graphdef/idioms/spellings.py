@@ -7,16 +7,18 @@ from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
+_MOST_BYTES = 2**16
+"""The writer stores a larger one as its one value again."""
+
 
 @rule(Node, phase=Phase.LEGALIZE)
 def spell_out_constant(node: Node, rw: Rewriter) -> Replacement:
     """A constant that is stored as one repeated value is stored in full."""
     for position, value in enumerate(node.inputs if rw.audience.named else ()):
         tensor = value.tensor
-        if tensor is None or tensor.stored_bytes == tensor.nbytes or tensor.is_vast:
+        if tensor is None or not tensor.stored_bytes < tensor.nbytes <= _MOST_BYTES:
             continue
-        is_needed = any(limit.name == "repeated-constant" for limit in rw.audience.lacks(node))
-        if is_needed and rw.may_grow(node, tensor.nbytes):
+        if any(limit.name == "repeated-constant" for limit in rw.audience.lacks(node)):
             rw.set_input(node, position, rw.constant(ArrayTensor(tensor.array(), tensor.dtype)))
     return None
 

@@ -10,6 +10,9 @@ from graphfold.passes.graphdef.switches.gates import flow_gates, takes_controls
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
+RAISED_LOOPS = "loop"
+"""Among what a target fuses, it says that it makes a While of each loop again."""
+
 
 @rule(Node)
 def control_edges(node: Node, rw: Rewriter) -> Replacement:
@@ -58,12 +61,40 @@ def gated_constant(node: Constant, rw: Rewriter) -> Replacement:
     readers = [reader for reader in value.uses if takes_controls(reader)]
     if not readers or list(node.controls) == gates.anchors.of_frame(gates.conditions.frame(node)):
         return None
+    if RAISED_LOOPS in rw.audience.fuses and len(node.controls) == 1 and _starts_body(node.controls[0]):
+        return None
     if len(readers) == len(value.uses):
         return rw.constant(node.tensor)
     if value.is_small_constant:
         free = rw.constant(node.tensor)
         for reader in readers:
             flow_gates(rw).rewire(reader, value, free)
+    return None
+
+
+def _starts_body(node: Node) -> bool:
+    switch = node.inputs[0].producer if is_pivot(node) else None
+    return isinstance(switch, Switch) and switch.is_in_loop_header
+
+
+@rule(Constant)
+def constant_of_body(node: Constant, rw: Rewriter) -> Replacement:
+    """A loop's body has constants of its own, for a converter that takes all it waits for to be part of it."""
+    header = node.controls[0] if len(node.controls) == 1 and RAISED_LOOPS in rw.audience.fuses else None
+    if not isinstance(header, Merge) or not header.is_in_loop_header:
+        return None
+    switch = next((reader for reader in header.output.uses if isinstance(reader, Switch)), None)
+    if switch is None or not switch.is_in_loop_header:
+        return None
+    gates, value = flow_gates(rw), node.output
+    in_body = gates.conditions.facts(switch).sides[1]
+    readers = [reader for reader in value.uses if takes_controls(reader) and gates.conditions.before(reader) & in_body]
+    if readers and (value.is_small_constant or len(readers) == len(value.uses)):
+        own = rw.constant(node.tensor)
+        rw.set_controls(own.producer, gates.anchors.find([switch.outputs[1]], in_body))
+        with gates.suspended():
+            for reader in readers:
+                gates.rewire(reader, value, own)
     return None
 
 
@@ -90,4 +121,4 @@ def identity_n(node: IdentityN, rw: Rewriter) -> Replacement:
     return None
 
 
-RULES = [control_edges, gate_by_data, gated_constant, gated_identity, identity_n]
+RULES = [control_edges, gate_by_data, gated_constant, constant_of_body, gated_identity, identity_n]
