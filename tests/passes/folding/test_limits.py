@@ -47,3 +47,9 @@ def test_float16_does_not_overflow_within_a_kernel(step):
 def test_float16_does_not_overflow_between_kernels():
     text = "g (float16[1] x) => (float16[1] y) { p = Mul(a, a)  q = Sqrt(p)  y = Max(x, q) }"
     assert_stays(parse(text, a=np.array([300], np.float16)))
+
+
+def test_a_node_that_stays_is_reported_once():
+    text = "g (float x) => (float[64,64] y) { wide = Mul(a, b)  y = Sub(x, wide) }"
+    report = graphfold.inspect(parse(text, a=weights(64, 1), b=weights(1, 64)))
+    assert [item.rule for item in report.declined] == ["fold-constants"]

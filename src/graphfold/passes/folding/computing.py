@@ -8,13 +8,12 @@ from graphfold.ir import dtypes
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import SMALL_BYTES, ArrayTensor, Region, Tensor, deferred
-from graphfold.ops.dialect import Dialect
+from graphfold.ops.dialect import Dialect, Evaluator
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.elementwise import Abs, Elementwise, Identity, Neg, Where
 from graphfold.ops.families.matmul import Einsum, MatMul
 from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.op import Op
-from graphfold.rewrite.rewriter import Rewriter
 
 type Results = Sequence[Tensor | None]
 
@@ -35,14 +34,10 @@ def by_kernel(node: Op, dialect: Dialect) -> Results | None:
     return results and list(map(_flushed, results))
 
 
-def in_runtime(node: Node, rw: Rewriter) -> Results | None:
-    if rw.context.evaluator is None:
-        return None
-    (arrays,) = rw.context.evaluator([node])
-    if isinstance(arrays, str):
-        rw.decline(node, arrays)
-        return None
-    return [None if array is None else ArrayTensor(array) for array in arrays]
+def in_runtime(node: Node, evaluator: Evaluator | None) -> list[Tensor | None] | str:
+    """The results, or why there are none."""
+    arrays = "no runtime is at hand" if evaluator is None else evaluator([node])[0]
+    return arrays if isinstance(arrays, str) else [None if array is None else ArrayTensor(array) for array in arrays]
 
 
 def _computed(node: Op, data: list[Tensor]) -> list[Tensor] | None:

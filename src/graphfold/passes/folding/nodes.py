@@ -8,7 +8,7 @@ from graphfold.ir import order
 from graphfold.ir.graph import ABSENT, Constant, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.op import Op
-from graphfold.passes.folding.computing import agrees, by_kernel, in_runtime, known_bytes, overflows
+from graphfold.passes.folding.computing import Results, agrees, by_kernel, in_runtime, known_bytes, overflows
 from graphfold.rewrite.budget import FREE_BYTES, freed_bytes
 from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
@@ -53,7 +53,12 @@ def fold_known_elements(node: Op, rw: Rewriter) -> Replacement:
 @rule(Op, reading=Constant)
 def fold_constants(node: Op, rw: Rewriter) -> Replacement:
     """op(constants) = a constant, if the op is pure and the file does not grow past its budget."""
-    results = by_kernel(node, rw.dialect) if is_on_constants(node) and _is_affordable(node, rw) else None
+    if not is_on_constants(node):
+        return None
+    if (reason := _too_costly(node, rw)) is not None:
+        rw.decline(node, reason)
+        return None
+    results = by_kernel(node, rw.dialect) if rw.may_grow(node, _expected_growth(node)) else None
     return None if results is None else _as_constants(node, results, rw)
 
 
@@ -71,40 +76,52 @@ def fold_in_runtime(rw: Rewriter) -> None:
                 behind.update(node.output.uses)
         if not isinstance(node, Op) or not is_on_constants(node) or not node.alive or node.keep or node in tried:
             continue
-        rw.site = node
-        if not _is_affordable(node, rw):
+        if _too_costly(node, rw) or not rw.context.budget.allows(node, _expected_growth(node)):
             continue
-        if (results := by_kernel(node, rw.dialect)) is None:
-            tried.add(node)
-            results = in_runtime(node, rw)
-            if results is None or not rw.may_grow(node, _actual_growth(node, results)):
-                if rw.context.budget.is_pending(node):
-                    tried.remove(node)
-                continue
+        rw.site, results = node, by_kernel(node, rw.dialect)
+        if results is None:
+            results = _runtime_results(node, rw)
         elif node not in behind:
             continue
-        behind.update(reader for value in node.outputs for reader in value.uses)
-        rw.replace_outputs(node, _as_constants(node, results, rw) or ())
-        rw.commit()
+        if results is not None:
+            behind.update(reader for value in node.outputs for reader in value.uses)
+            rw.replace_outputs(node, _as_constants(node, results, rw) or ())
+            rw.commit()
+
+
+def _runtime_results(node: Op, rw: Rewriter) -> Results | None:
+    """Their size may be known only now. If the budget is yet to decide on it, the node gets another turn."""
+    results, tried = in_runtime(node, rw.context.evaluator), rw.state(_Tried)
+    tried.add(node)
+    if isinstance(results, str):
+        rw.decline(node, results)
+        return None
+    if rw.may_grow(node, _actual_growth(node, results)):
+        return results
+    if rw.context.budget.is_pending(node):
+        tried.remove(node)
+    return None
 
 
 def is_on_constants(node: Op) -> bool:
     return _has_constant_inputs(node) and node.pure and node.foldable and node.forwarded(0) is None
 
 
-def _is_affordable(node: Op, rw: Rewriter) -> bool:
-    """In time, in memory, and as far as can be told beforehand, in the size of the file."""
+def _too_costly(node: Op, rw: Rewriter) -> str | None:
     if any(value.tensor is not None and value.tensor.is_vast for value in node.inputs):
-        rw.decline(node, "its input is too large to compute on")
-        return False
+        return "its input is too large to compute on"
     chains = rw.state(_Chains)
     if chains.spent > _MAX_CHAINED_BYTES and chains.steps(node) > _FREE_STEPS:
-        rw.decline(node, f"constants that are built step by step have taken {_MAX_CHAINED_BYTES >> 20} MiB already")
-        return False
-    growth = _growth([node])
-    if growth is not None and growth > FREE_BYTES and (together := _growth(_fellow_readers(node))) is not None:
-        growth = min(growth, together)
-    return growth is None or rw.may_grow(node, growth)
+        return f"constants that are built step by step have taken {_MAX_CHAINED_BYTES >> 20} MiB already"
+    return None
+
+
+def _expected_growth(node: Node) -> int:
+    """Nothing, where it can't be told beforehand."""
+    growth = _growth([node]) or 0
+    if growth > FREE_BYTES and (together := _growth(_fellow_readers(node))) is not None:
+        return min(growth, together)
+    return growth
 
 
 def _actual_growth(node: Node, results: Sequence[Tensor | None]) -> int:

@@ -107,8 +107,8 @@ def _evaluate(node: Node, rw: Rewriter) -> Results:
     sizes = [known_bytes(value) for value in node.outputs if value.uses]
     if not isinstance(node, Op) or sum(filter(None, sizes)) > _MAX_WORKING_BYTES:
         return ()
-    results = by_kernel(node, rw.dialect) or in_runtime(node, rw)
-    return () if results is None or overflows(node, results) else results
+    results = by_kernel(node, rw.dialect) or in_runtime(node, rw.context.evaluator)
+    return () if isinstance(results, str) or overflows(node, results) else results
 
 
 RULES = [fold_constant_region]
