@@ -2,22 +2,21 @@
 
 import gc
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphfold import formats, interface, pipeline
+from graphfold import formats, pipeline
 from graphfold.errors import OptionError, VerificationError
 from graphfold.formats import output
 from graphfold.formats.document import Document
 from graphfold.options import Options
-from graphfold.report.account import Report, all_nodes
+from graphfold.report.account import Report
 from graphfold.report.progress import Progress
-from graphfold.rewrite.context import Context
 
 if TYPE_CHECKING:
-    from graphfold.runtimes.verification import Redo, Verdict
+    from graphfold.runtimes.verification import Verdict
 
 __all__ = ["Report", "compare", "inspect", "optimize", "optimize_file", "require_same", "transform", "verify"]
 
@@ -43,14 +42,14 @@ def optimize[M](model: M, **options: Any) -> M:
     if settings.external_data or isinstance(model, (str, os.PathLike)):
         raise OptionError("optimize works on a model in memory; for files and external data, use optimize_file")
     document = _read(model, settings)
-    report = _optimized(document, model, settings, Progress())
+    report = _optimized(document, settings, Progress())
     result = document.to_message(type(model))
     _save_reports(report)
     return result
 
 
 def optimize_file(source: File, result: File | None = None, **options: Any) -> Report:
-    """Write a simpler model to `result`, which appears whole or not at all and may be `source`.
+    """Write a simpler model to `result`, which appears whole or not at all. A file may be `source`.
 
     Where `result` is not given, `target` names the file and not a consumer.
     """
@@ -76,14 +75,14 @@ def verify(original: object, candidate: object, **options: Any) -> Verdict:
 @_collector_paused()
 def transform(source: object, target: Path | None, options: Options, progress: Progress) -> Report:
     progress.begin("Reading")
-    document = _read(source, options)
+    document = _read(source, options, target)
     if target is not None:
         formats.check_target(document, target)
         if options.external_data and (not document.format.has_external_data or formats.is_text(target)):
             raise OptionError("only a binary ONNX model can have external data")
         if any(path.resolve() == target.resolve() for path in options.report):
             raise OptionError(f"a report would take the place of the model {target}")
-    report = _optimized(document, source, options, progress)
+    report = _optimized(document, options, progress)
     if target is not None:
         progress.begin("Writing")
         report.written = document.save(target, external_data=options.external_data, on_progress=progress.update)
@@ -93,22 +92,11 @@ def transform(source: object, target: Path | None, options: Options, progress: P
     return report
 
 
-def compare(original: object, candidate: object, options: Options, redo: Redo | None = None) -> Verdict:
-    from graphfold.runtimes import verification
+def compare(original: object, candidate: object, options: Options) -> Verdict:
+    from graphfold import checking
 
-    untouched = _read(original, options)
-    options = interface.with_names(untouched, options)
-    checks = verification.Checks(
-        outputs=options.outputs,
-        bind=interface.bound_arrays(untouched, options.bind),
-        input_shapes=options.input_shape,
-        input_layout=options.input_layout,
-        output_layout=options.output_layout,
-        data=[verification.read_data(path) for path in options.verify_data],
-        rtol=options.rtol,
-        atol=options.atol,
-    )
-    return verification.verify(untouched, _read(candidate, options), checks, redo)
+    place = Path(candidate) if isinstance(candidate, (str, os.PathLike)) else None
+    return checking.compare(_read(original, options, place), _read(candidate, options), options)
 
 
 def require_same(verdict: Verdict) -> None:
@@ -116,30 +104,33 @@ def require_same(verdict: Verdict) -> None:
         raise VerificationError(verdict.message, is_different=verdict.outcome == "different")
 
 
-def _read(model: object, options: Options) -> Document:
-    if isinstance(model, Document):
-        return model
+def _read(model: object, options: Options, target: Path | None = None) -> Document:
     if isinstance(model, (str, os.PathLike)):
-        return formats.load(Path(model), options.request)
+        return formats.load(Path(model), options.request._replace(target=target))
     return formats.from_message(model, options.request)
 
 
-def _optimized(document: Document, source: object, options: Options, progress: Progress) -> Report:
-    """Optimize the document, which was read from `source`, and verify it if that is asked for."""
-
-    def redo(stop_after: int | None, skipped: Sequence[str]) -> tuple[Document, Context]:
-        fresh = _read(source, options)
-        return fresh, pipeline.run(fresh, options.replace(skip=[*options.skip, *skipped]), stop_after=stop_after)
-
+def _optimized(document: Document, options: Options, progress: Progress) -> Report:
+    """Optimize the document, and verify it if that is asked for."""
+    if options.signature and not document.format.has_signatures:
+        raise OptionError(f"--signature is for a SavedModel, and this is {document.format.noun}")
     for path in options.report:
         output.check(path, spared=filter(None, [document.origin, *document.data_files]))
     progress.begin("Optimizing")
-    options, original = interface.with_names(document, options), all_nodes(document.model)
-    context = pipeline.run(document, options, on_progress=lambda done, left: progress.update(done, done + left))
-    report = Report(document, context, original, pipeline.all_rules(options, [document.dialect.name]), options)
+    runs = pipeline.run_all(document, options, lambda done, left: progress.update(done, done + left))
+    rules = pipeline.all_rules(options, [document.dialect.name])
+    parts = {entry: Report(document, run.context, run.original, rules, run.options) for entry, run in runs.items()}
+    report, *others = parts.values()
+    if others:
+        from graphfold.report.joint import JointReport
+
+        report = JointReport(document, list(parts.values()), options)
+    report.signatures = {key: parts[entry] for key, entry in document.entries.items() if key}
     if options.verifies:
+        from graphfold import checking
+
         progress.begin("Verifying")
-        report.verdict = compare(source, document, options, redo)
+        report.verdict = checking.compare(document.afresh(), document, options, runs)
         if report.verdict.outcome != "same":
             _save_reports(report)  # They help to find the cause.
         require_same(report.verdict)

@@ -15,7 +15,8 @@ from graphfold.options import OPTIONS, Options, flag
 from graphfold.report.text import Style, printable
 
 _OF_WRITING = ("external_data", "verify", "verify_data", "rtol", "atol")
-_OF_VERIFYING = ("outputs", "bind", "input_shape", "input_layout", "output_layout", "verify_data", "rtol", "atol")
+_OF_INTERFACE = ("signature", "outputs", "bind", "input_shape", "input_layout", "output_layout")
+_OF_VERIFYING = (*_OF_INTERFACE, "verify_data", "rtol", "atol")
 _COMMANDS = {
     "optimize": ("write a simpler model that computes the same", ("IN", "OUT"), list(OPTIONS)),
     "inspect": (
@@ -146,7 +147,7 @@ def _overview() -> str:
     return "\n".join(
         [
             "usage: graphfold COMMAND [options]\n",
-            "Makes ONNX models and frozen TensorFlow graphs smaller and faster.\n",
+            "Makes ONNX models, SavedModels and frozen TensorFlow graphs smaller and faster.\n",
             *lines,
             "\n`graphfold COMMAND --help` lists a command's options, and `graphfold --version` gives the version.",
         ]

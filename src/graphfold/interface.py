@@ -1,6 +1,6 @@
 """Changes that the user asks for in a model's interface, made before it is optimized."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -16,6 +16,8 @@ from graphfold.ir.tensor import ArrayTensor, Tensor
 from graphfold.options import Options, flag
 from graphfold.options.forms import UNNAMED, WishedShape
 
+_NAMING = {"bind": "input", "input_shape": "input", "input_layout": "input", "output_layout": "output", "keep": "node"}
+
 
 def with_names(document: Document, options: Options) -> Options:
     """The options with the name filled in wherever the user meant the only input or the only output."""
@@ -28,6 +30,32 @@ def with_names(document: Document, options: Options) -> Options:
                 raise OptionError(f"{flag(keyword)} must say which of {names[:8]} is meant, as in NAME=...")
             changes[keyword] = {names[0]: given[UNNAMED]}
     return options.replace(**changes)
+
+
+def by_entry(document: Document, options: Options) -> dict[Document, Options]:
+    """The options for each entry point. One that names an input, an output or a node is for those that have it."""
+    shares: dict[Document, dict[str, Any]] = {entry: {} for entry in document.entries.values()}
+    for keyword, kind in _NAMING.items() if len(shares) > 1 else ():
+        if given := getattr(options, keyword):
+            for entry, own in zip(shares, divided(given, kind, list(shares)), strict=True):
+                shares[entry][keyword] = {name: given[name] for name in own} if isinstance(given, Mapping) else own
+    return {entry: with_names(entry, options.replace(**share)) for entry, share in shares.items()}
+
+
+def divided(names: Collection[str], kind: str, entries: Sequence[Document]) -> list[list[str]]:
+    """For each entry point, those of the names that it has. Each must be some entry point's."""
+    known, spelt = [_names(entry, kind) for entry in entries], entries[0].dialect.tensor_name
+    for name in names:
+        if name != UNNAMED and not any(spelt(name) in own for own in known):
+            raise unknown_name(kind, name, (other for own in known for other in own if other))
+    return [[name for name in names if name == UNNAMED or spelt(name) in own] for own in known]
+
+
+def _names(document: Document, kind: str) -> Collection[str | None]:
+    if kind == "node":
+        nodes = [node for graph in document.model.graphs for node in graph.walk()]
+        return {name: None for node in nodes for name in (node.name, *(value.name for value in node.outputs))}
+    return [node.output.name for node in _inputs(document)] if kind == "input" else document.model.graph.output_names
 
 
 def narrow_shapes(document: Document, shapes: Mapping[str, WishedShape]) -> None:

@@ -1,20 +1,43 @@
 """One optimization of a model that has been read."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from graphfold import interface, passes, runtimes, targets
 from graphfold.errors import unknown_name
 from graphfold.formats.document import Document
 from graphfold.formats.format import FORMATS
+from graphfold.ir.graph import Node
 from graphfold.options import Options
+from graphfold.options.forms import Growth
 from graphfold.passes.layout.solver.interface import change_interface
 from graphfold.rewrite import driver
-from graphfold.rewrite.budget import Budget
+from graphfold.rewrite.budget import DEFAULT_SHARE, Budget
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rule import Rule
 from graphfold.targets.target import Target
 
 DIALECTS = tuple(dict.fromkeys(format.dialect for format in FORMATS))
+
+
+class Run(NamedTuple):
+    context: Context
+    original: list[Node]
+    """The nodes that were read, whether or not they are still there."""
+    options: Options
+
+
+def run_all(document: Document, options: Options, on_progress: Callable[[int, int], None]) -> dict[Document, Run]:
+    """Optimize each entry point. They divide the allowance for growth between them."""
+    growth = options.max_growth or Growth(share=DEFAULT_SHARE)
+    allowance, runs = int(growth.nbytes + growth.share * document.model.nbytes), dict[Document, Run]()
+    while not runs or document.start_over(allowance):
+        shares, runs = interface.by_entry(document, options), {}
+        for entry, own in shares.items():
+            own = own if len(shares) == 1 else own.replace(max_growth=allowance // len(shares))
+            original = [node for graph in entry.model.graphs for node in graph.walk()]
+            runs[entry] = Run(run(entry, own, on_progress=on_progress), original, own)
+    return runs
 
 
 def run(
@@ -47,7 +70,8 @@ def run(
     # What the user asked for is never left half done, even in a run that stops early.
     context.stop_after = stop_after
     if rules and (stop_after is None or len(context.journal.changes) < stop_after):
-        driver.run(context, rules)
+        with document.sharing():
+            driver.run(context, rules)
     return context
 
 

@@ -77,7 +77,7 @@ def test_folders_and_missing_files(refusal, tmp_path):
     (tmp_path / "export/net.onnx").touch()
     assert "it is a folder; did you mean" in refusal(None, "export")
     (tmp_path / "export/saved_model.pb").touch()
-    assert "SavedModel" in refusal(None, "export")
+    assert "saved_model.pb, it is empty" in refusal(None, "export")
     assert "checkpoint" in refusal(b"\n\0", "model.ckpt.meta")
 
 

@@ -111,7 +111,7 @@ def test_a_terabyte_of_one_value_is_never_built():
 
 
 def test_a_computed_tensor_of_one_value_is_written_as_that_value():
-    result = check(lambda x=floats(200): x * tf.sqrt(tf.fill([200], 4.0)))
+    result = check(lambda x=floats(20000): x * tf.sqrt(np.full(20000, 4, np.float32)))
     assert all(not node.attr["value"].tensor.tensor_content for node in result.node if node.op == "Const")
 
 
@@ -241,23 +241,20 @@ def test_an_output_must_exist(name, complaint):
         graphfold.optimize(parse(X), outputs=[name])
 
 
-def test_the_freezing_recipes_work(tmp_path, monkeypatch):
+def test_the_freezing_recipe_works(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with tf.Graph().as_default(), tf.Session() as session:
         x = tf.placeholder(tf.float32, [None, 3], "x")
-        y = tf.identity(x * tf.get_variable("scale", initializer=weights(3), use_resource=True), "y")
+        tf.identity(x * tf.get_variable("scale", initializer=weights(3), use_resource=True), "y")
         session.run(tf.global_variables_initializer())
         tf.train.Saver().save(session, "./model.ckpt")
-        tf.saved_model.simple_save(session, "saved_model", {"x": x}, {"y": y})
     Path("meta.pb").write_bytes(Path("model.ckpt.meta").read_bytes())
     with pytest.raises(ModelError, match="MetaGraph, not a frozen graph"):
         graphfold.optimize_file("meta.pb", "out.pb")
     page = (Path(__file__).parents[2] / "docs" / "graphdef.md").read_text()
-    recipes = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    for source, recipe in zip(["saved_model", "model.ckpt.meta"], recipes, strict=True):
-        with pytest.raises(ModelError, match="freeze"):
-            graphfold.optimize_file(source, "out.pb")
-        exec(recipe, {})
-        graphfold.optimize_file("frozen.pb", "out.pb")
-        assert ops(tf.GraphDef.FromString(Path("out.pb").read_bytes())) == "Mul"
-        Path("frozen.pb").unlink()
+    (recipe,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    with pytest.raises(ModelError, match="freeze"):
+        graphfold.optimize_file("model.ckpt.meta", "out.pb")
+    exec(recipe, {})
+    graphfold.optimize_file("frozen.pb", "out.pb")
+    assert ops(tf.GraphDef.FromString(Path("out.pb").read_bytes())) == "Mul"

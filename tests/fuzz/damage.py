@@ -115,18 +115,22 @@ def variants(sketch, count):
 
 
 def fault_of(suffix, data):
-    """Optimize the file with at most 1 GB more memory than the process has now."""
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, f"in{suffix}")
         source.write_bytes(data)
-        resource.setrlimit(resource.RLIMIT_AS, (in_use + (1 << 30), limits[1]))
-        try:
-            with crashes_as_faults(ModelError, OptionError):
-                graphfold.optimize_file(source, Path(folder, "out.pb"), skip=["fold-in-runtime"])
-        except Fault as fault:
-            return Fault(fault.kind, fault.detail, fault.rule)
-        finally:
-            resource.setrlimit(resource.RLIMIT_AS, limits)
+        return fault_of_run(source, Path(folder, "out.pb"))
+
+
+def fault_of_run(source, target):
+    """Optimize the model with at most 1 GB more memory than the process has now."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + (1 << 30), limits[1]))
+    try:
+        with crashes_as_faults(ModelError, OptionError):
+            graphfold.optimize_file(source, target, skip=["fold-in-runtime"])
+    except Fault as fault:
+        return Fault(fault.kind, fault.detail, fault.rule)
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
     return None

@@ -1,5 +1,6 @@
 """Bytes to a graph and back. Only this folder sees a protobuf."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def load(path: Path, request: Request) -> Document:
         raise ModelError(f"cannot read {error.filename or path}: {output.reason(error)}") from error
     except UnicodeDecodeError as error:
         raise ModelError(f"cannot read {path}: it holds text that is not UTF-8") from error
-    document.format, document.origin = format, path
+    document.format, document.origin, document.afresh = format, path, partial(load, path, request)
     return document
 
 
@@ -28,7 +29,7 @@ def from_message(message: Any, request: Request) -> Document:
     for format in FORMATS:
         if format.message == kind:
             document: Document = format.package.from_message(message, request)
-            document.format = format
+            document.format, document.afresh = format, partial(from_message, message, request)
             return document
     raise TypeError(f"expected an ONNX ModelProto or a TensorFlow GraphDef, not {kind}")
 
@@ -37,9 +38,9 @@ def check_target(document: Document, target: Path) -> None:
     """Refuse, before any work is done, a place that the result can't or mustn't be written to."""
     own = document.format
     for named in FORMATS:
-        if named is not own and target.suffix.lower() in (*named.suffixes, *named.text_suffixes):
+        if named.dialect != own.dialect and target.suffix.lower() in (*named.suffixes, *named.text_suffixes):
             raise OptionError(f"cannot write {target}: that is a name for {named.noun}, and this is {own.noun}")
-    output.check(target, spared=document.data_files)
+    document.check_target(target)
 
 
 def is_text(path: Path) -> bool:

@@ -1,15 +1,15 @@
 """What all formats share: a model that was read, and that can be written again under unique names."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
+from graphfold.formats import output
 from graphfold.formats.format import Format
+from graphfold.formats.output import Progress as Progress
 from graphfold.ir.graph import Model, Node
 from graphfold.ops.dialect import Dialect
-
-type Progress = Callable[[int, int], None]
-"""Called now and then with the bytes written so far and the bytes in all."""
 
 
 class Request(NamedTuple):
@@ -19,6 +19,10 @@ class Request(NamedTuple):
     """Tensors that take the place of the model's own outputs."""
     custom_ops: Mapping[tuple[str, str], type[Node]] = {}
     """Classes for ops that the dialect does not know, by domain and type."""
+    signatures: Sequence[str] = ()
+    """The entry points to keep, if not all."""
+    target: Path | None = None
+    """Where the result will go, which may decide what it can hold."""
 
 
 class Document:
@@ -29,6 +33,30 @@ class Document:
     """The file that it was read from."""
     data_files: Sequence[Path] = ()
     """Other files that hold its weights."""
+    afresh: Callable[[], Document]
+    """Reads it again, as it was before any change."""
+
+    @property
+    def entries(self) -> Mapping[str, Document]:
+        """Its entry points by name, each of which is optimized and verified by itself. Some names may share one."""
+        return {"": self}
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the user should know about the result, beyond what rules have done."""
+        return ()
+
+    def sharing(self) -> AbstractContextManager[None]:
+        """For as long as an entry point is optimized, its graph shows which weights others need as they are."""
+        return nullcontext()
+
+    def start_over(self, allowance: int) -> bool:
+        """Asked once all entry points are optimized. If what came out calls for it, read them anew and say so."""
+        return False
+
+    def check_target(self, target: Path) -> None:
+        """Refuse a place that the result can't or mustn't be written to."""
+        output.check(target, spared=self.data_files)
 
     def save(self, target: Path, *, external_data: bool = False, on_progress: Progress | None = None) -> int:
         """Write the model, as text if the suffix says so, and return the size of its files."""

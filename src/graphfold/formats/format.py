@@ -21,6 +21,7 @@ class Format(NamedTuple):
     text_suffixes: tuple[str, ...] = ()
     declares_outputs: bool = True
     has_external_data: bool = False
+    has_signatures: bool = False
 
     @property
     def package(self) -> Any:
@@ -49,5 +50,13 @@ GRAPHDEF = Format(
     text_suffixes=(".pbtxt",),
     declares_outputs=False,
 )
-FORMATS = (ONNX, GRAPHDEF)
+SAVED_MODEL = Format(
+    name="savedmodel",
+    title="TensorFlow SavedModel",
+    noun="a SavedModel",
+    dialect="graphdef",
+    runtime="tensorflow",
+    has_signatures=True,
+)
+FORMATS = (ONNX, GRAPHDEF, SAVED_MODEL)
 TEXT_FORMATS = {suffix: format for format in FORMATS for suffix in format.text_suffixes}

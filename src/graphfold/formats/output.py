@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from graphfold.errors import GraphfoldError, ModelError, OptionError
-from graphfold.formats.document import Progress
 from graphfold.formats.payloads import Piece, length
 from graphfold.formats.stores import FileStore
 from graphfold.ir.tensor import StoredTensor
+
+type Progress = Callable[[int, int], None]
+"""Called now and then with the bytes written so far and the bytes in all."""
 
 _SEND_BYTES = 64 << 20
 _RESERVED_FROM = 1 << 20

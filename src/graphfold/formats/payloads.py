@@ -101,7 +101,7 @@ class Payloads:
                 inner = self._swap(buffer, first, last, field.message_type, swap, depth + 1)
             else:
                 continue
-            pieces += (buffer[start:header] + _varint(length(inner)), *inner)
+            pieces += (buffer[start:header] + varint(length(inner)), *inner)
             start = last
         pieces.append(buffer[start:stop])
         return pieces
@@ -127,14 +127,14 @@ def _long_fields(buffer: Buffer, at: int, stop: int) -> Iterator[tuple[int, int,
             if (high := buffer[at + 2]) < STUB_BYTES >> 7:
                 at += (high << 7 | low & 0x7F) + 3
                 continue
-        tag, header = _read_varint(buffer, at)
+        tag, header = read_varint(buffer, at)
         if tag & 7 == 2:
-            size, first = _read_varint(buffer, header)
+            size, first = read_varint(buffer, header)
             at = first + size
             if size >= STUB_BYTES and at <= stop and not open_groups:
                 yield tag >> 3, header, first, at
         elif tag & 7 == 0 and tag:
-            at = _read_varint(buffer, header)[1]
+            at = read_varint(buffer, header)[1]
         elif tag & 7 in _FIXED_WIDTHS:
             at = header + _FIXED_WIDTHS[tag & 7]
         elif tag & 7 in _GROUP_ENDS:
@@ -145,7 +145,7 @@ def _long_fields(buffer: Buffer, at: int, stop: int) -> Iterator[tuple[int, int,
         raise DecodeError("a field runs past its message")
 
 
-def _read_varint(buffer: Buffer, at: int) -> tuple[int, int]:
+def read_varint(buffer: Buffer, at: int) -> tuple[int, int]:
     number = 0
     for shift in range(0, 70, 7):
         byte = buffer[at]
@@ -156,7 +156,7 @@ def _read_varint(buffer: Buffer, at: int) -> tuple[int, int]:
     raise DecodeError("an endless number")
 
 
-def _varint(number: int) -> bytes:
+def varint(number: int) -> bytes:
     groups = bytearray()
     while number >= 0x80:
         groups.append(number & 0x7F | 0x80)

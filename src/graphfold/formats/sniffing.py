@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from graphfold.errors import ModelError
-from graphfold.formats.format import GRAPHDEF, ONNX, TEXT_FORMATS, Format
+from graphfold.formats.format import GRAPHDEF, ONNX, SAVED_MODEL, TEXT_FORMATS, Format
 
 _HEAD_BYTES = 512
 _NOT_A_MODEL = "not an ONNX model or a GraphDef"
@@ -31,7 +31,7 @@ _STRANGERS = {
     _TEXT_START + rb"ir_version:": "an ONNX model in protobuf's text format; onnx.load and onnx.save convert it",
 }
 _MISNAMED_TEXT = {rb"<\s*ir_version\s*:": ".onnxtxt", rb"(#[ -~\r\n]*?)?node\s*\{\s*(name|op):": ".pbtxt"}
-_SAVED_MODEL = rb"\x08\x01\x12[\x80-\xff]+[\x00-\x7f]\x0a|saved_model_schema_version"
+_SAVED_MODEL = rb"\x08\x01\x12[\x80-\xff]+[\x00-\x7f]\x0a|(\xef\xbb\xbf)?\s*(saved_model_schema_version|meta_graphs)"
 
 
 def format_of(path: Path) -> Format:
@@ -46,12 +46,21 @@ def format_of(path: Path) -> Format:
         raise ModelError("it is empty")
     suffix = path.suffix.lower()
     if re.match(_SAVED_MODEL, head):
-        raise not_frozen("SavedModel")
+        if path.stem != "saved_model":
+            raise ModelError(
+                "it is the graph of a SavedModel, which must be named saved_model.pb in that model's folder"
+            )
+        return SAVED_MODEL
+    if suffix in (".keras", ".h5", ".hdf5") and head.startswith((b"PK", b"\x89HDF")):
+        export = f"keras.models.load_model({str(path)!r}).export('saved_model')"
+        raise ModelError(f"it is a Keras file; this makes a SavedModel of it: {export}")
     if suffix in (".meta", ".index", ".ckpt") or suffix.startswith(".data-0") or head.startswith(b"model_checkpoint"):
         raise not_frozen("checkpoint")
     for pattern, what in _STRANGERS.items():
         if re.match(pattern, head):
             raise ModelError(f"it is {what}")
+    if path.name == "saved_model.pb" and head[:1] == b"\x12":  # Without its version.
+        return SAVED_MODEL
     if suffix in TEXT_FORMATS:
         return TEXT_FORMATS[suffix]
     for pattern, proper in _MISNAMED_TEXT.items():
@@ -63,18 +72,19 @@ def format_of(path: Path) -> Format:
 
 
 def not_frozen(kind: str) -> ModelError:
-    """What to tell someone who has a SavedModel or a checkpoint."""
-    if kind == "SavedModel":
-        how = "pass a signature to convert_variables_to_constants_v2"
-    else:
-        how = "restore it and call tf.compat.v1.graph_util.convert_variables_to_constants"
+    """What to tell someone who has a checkpoint."""
+    how = "restore it and call tf.compat.v1.graph_util.convert_variables_to_constants"
     return ModelError(f"it is a {kind}, not a frozen graph; to freeze it, {how} (docs/graphdef.md has the recipe)")
 
 
 def _format_of_folder(path: Path) -> Format:
-    if any(path.glob("saved_model.pb*")):
-        raise not_frozen("SavedModel")
+    if any(path.glob("saved_model.*pb*")) or any(
+        file.parent.name.isdecimal() for file in path.glob("*/saved_model.pb*")
+    ):
+        return SAVED_MODEL
     if (path / "checkpoint").exists() or any(path.glob("*.index")):
         raise not_frozen("checkpoint")
-    models = sorted([*path.glob("*.onnx"), *path.glob("*.pb")])
+    models = sorted(
+        [*path.glob("*.onnx"), *path.glob("*.pb"), *(file.parent for file in path.glob("*/saved_model.pb"))]
+    )
     raise ModelError("it is a folder" + (f"; did you mean {models[0]}?" if models else ""))

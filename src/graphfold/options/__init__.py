@@ -40,6 +40,7 @@ class Options:
     """Checked settings. What can be checked only against a model is left to `interface`."""
 
     # The model's interface
+    signature = Option(forms.names, (), "KEY,...", "keep only these signatures of a SavedModel")
     outputs = Option(forms.names, (), "NAME,...", "the tensors to compute, which may be inner ones")
     bind = Option(forms.bindings, {}, "NAME=VALUE...", "make an input constant: false, 0.5, [1,2] or a .npy file")
     freeze_defaults = switch("make every input that has a default value constant")
@@ -90,7 +91,8 @@ class Options:
     def request(self) -> Request:
         from graphfold.formats.document import Request
 
-        return Request(self.outputs, {item.described: item for item in self.extensions if hasattr(item, "described")})
+        custom_ops = {item.described: item for item in self.extensions if hasattr(item, "described")}
+        return Request(self.outputs, custom_ops, self.signature)
 
 
 OPTIONS: Mapping[str, Option[Any]] = {name: item for name, item in vars(Options).items() if isinstance(item, Option)}

@@ -1,7 +1,7 @@
 """The report of one optimization. Each part is worked out from the journal when it is first asked for."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from graphfold.formats import output
 from graphfold.formats.document import Document
 from graphfold.ir.graph import Constant, Input, Model, Node, Value
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.layout.solver import audit
 from graphfold.report import hints
@@ -53,11 +54,13 @@ class Report:
     """The size of the result's files, if it was written."""
     verdict: Verdict | None = None
     """The outcome of `verify=True`."""
+    signatures: Mapping[str, Report] = {}
+    """For a model that has any, the report of each."""
 
     def __init__(
         self, document: Document, context: Context, original: list[Node], rules: Sequence[Rule], options: Options
     ) -> None:
-        self.format, self.source = document.format, document.origin
+        self.format, self.source, self.notes = document.format, document.origin, document.notes
         self.context = context
         self.options = options
         self.original = original
@@ -81,6 +84,10 @@ class Report:
     @cached_property
     def _unwritten(self) -> Census:
         return _census(self.context.model, self.remaining, None)
+
+    @property
+    def original_weights(self) -> list[Tensor]:
+        return list(dict.fromkeys(weights(self.original)))
 
     @property
     def totals(self) -> list[tuple[str, str, str, str]]:
@@ -179,16 +186,14 @@ def op_name(node: Node) -> str:
     return f"{node.domain}.{node.op_type}" if node.domain not in ("", "ai.onnx") else str(node.op_type)
 
 
+def weights(nodes: Sequence[Node]) -> list[Tensor]:
+    tensors = [node.tensor for node in nodes if isinstance(node, Constant)]
+    return tensors + [node.default for node in nodes if isinstance(node, Input) and node.default is not None]
+
+
 def _census(model: Model, nodes: list[Node], file_bytes: int | None) -> Census:
-    ops: list[str] = []
-    weight_bytes = 0
-    for node in nodes:
-        if isinstance(node, Constant):
-            weight_bytes += node.tensor.stored_bytes
-        elif not isinstance(node, Input):
-            ops.append(op_name(node))
-        elif node.default is not None:
-            weight_bytes += node.default.stored_bytes
+    ops = [op_name(node) for node in nodes if not isinstance(node, (Constant, Input))]
+    weight_bytes = sum(tensor.stored_bytes for tensor in weights(nodes))
     return Census(
         len(ops), dict(Counter(ops).most_common()), file_bytes, weight_bytes, audit.transposed_bytes(model, nodes)
     )

@@ -43,8 +43,9 @@ def build(report: Report) -> dict[str, Any]:
         "target": report.target and str(report.target),
         "before": report.before._asdict(),
         "after": report.after._asdict(),
-        "inputs": [port._asdict() for port in report.inputs],
-        "outputs": [port._asdict() for port in report.outputs],
+        **_ports(report),
+        "signatures": {key: _ports(part) for key, part in report.signatures.items()},
+        "notes": list(report.notes),
         "verification": report.verdict and _verification(report.verdict._asdict()),
         "hints": [hint._asdict() for hint in report.hints],
         "rules": [_rule(report, name, count) for name, count in report.rules.items()],
@@ -54,6 +55,13 @@ def build(report: Report) -> dict[str, Any]:
         "refused": refused,
         "transposes": transposes,
         "nodes": _nodes(report, ids),
+    }
+
+
+def _ports(report: Report) -> dict[str, Any]:
+    return {
+        "inputs": [port._asdict() for port in report.inputs],
+        "outputs": [port._asdict() for port in report.outputs],
     }
 
 

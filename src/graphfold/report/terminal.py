@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from graphfold import targets
 from graphfold.formats.format import FORMATS
-from graphfold.ir.graph import Constant, Input, Node
+from graphfold.ir.graph import Node
+from graphfold.ir.tensor import Tensor
 from graphfold.passes import of_dialect
 from graphfold.report.text import Style, counted, listed, printable, size, table
 from graphfold.rewrite.rule import Rule
@@ -26,6 +27,7 @@ def summary(report: Report, style: Style, *, verbose: bool = False) -> str:
     if not (report.format.declares_outputs or report.options.outputs):
         names = listed([port.name for port in report.outputs], _MOST_ROWS)
         head.append(printable(f"The end nodes were taken as outputs, which --outputs overrides: {names}"))
+    head += map(printable, report.notes)
     return _joined([head, *_outcome(report, style, verbose)])
 
 
@@ -38,12 +40,17 @@ def description(report: Report, style: Style, *, verbose: bool = False) -> str:
     return _joined(
         [
             [style("bold", printable(str(report.source))), printable(", ".join(facts))],
-            _section("Inputs", [_port(port) for port in report.inputs], "<<<", style, most),
-            _section("Outputs", [_port(port) for port in report.outputs], "<<<", style, most),
+            *(
+                _section(printable(side + place), list(map(_port, ports)), "<<<", style, most)
+                for place, part in (
+                    {f" of {key}": part for key, part in report.signatures.items()} or {"": report}
+                ).items()
+                for side, ports in (("Inputs", part.inputs), ("Outputs", part.outputs))
+            ),
             _section("Ops", ops, "<>", style),
-            _section("Weights", _weights(report.original), "<>>", style),
+            _section("Weights", _weights(report.original_weights), "<>>", style),
             _refusals(report, report.refused_before, "as it is", style, verbose),
-            [style("bold", "Optimizing it would give")],
+            [style("bold", "Optimizing it would give"), *map(printable, report.notes)],
             *_outcome(report, style, verbose),
         ]
     )
@@ -122,9 +129,7 @@ def _comparison(report: Report, style: Style, verbose: bool) -> list[str]:
     return [style("dim", header), *lines[: len(ops)], *([""] if ops else []), *bottom]
 
 
-def _weights(nodes: Sequence[Node]) -> list[tuple[str, str, str]]:
-    tensors = [node.tensor for node in nodes if isinstance(node, Constant)]
-    tensors += [node.default for node in nodes if isinstance(node, Input) and node.default is not None]
+def _weights(tensors: Sequence[Tensor]) -> list[tuple[str, str, str]]:
     counts, nbytes = Counter(tensor.dtype.name for tensor in tensors), Counter[str]()
     for tensor in tensors:
         nbytes[tensor.dtype.name] += tensor.stored_bytes

@@ -57,4 +57,5 @@ def start(document: Document, *, is_original: bool) -> Session:
 
 
 def _tensor(name: str) -> str:
-    return name if ":" in name else f"{name}:0"
+    """Or, for `^name`, the op."""
+    return name.removeprefix("^") if ":" in name or name[0] == "^" else f"{name}:0"

@@ -48,7 +48,7 @@ class GraphDefDocument(Document):
 
 def load(path: Path, request: Request) -> Document:
     if is_text(path):
-        return GraphDefDocument(MemoryStore(_parse_text(path.read_text("utf-8-sig"))), request)
+        return GraphDefDocument(MemoryStore(parse_text(path, GraphDef)), request)
     source = FileStore(path)
     try:
         return GraphDefDocument(source, request)
@@ -74,15 +74,17 @@ def _is_meta_graph(source: Source) -> bool:
         return False
 
 
-def _parse_text(text: str) -> bytes:
+def parse_text(path: Path, kind: Any) -> bytes:
     from google.protobuf import text_format
 
+    text = path.read_text("utf-8-sig")
     try:
-        data: bytes = text_format.Parse(text, GraphDef()).SerializeToString()
+        data: bytes = text_format.Parse(text, kind()).SerializeToString()
     except (text_format.ParseError, RecursionError) as error:
-        if "meta_info_def" in text:
-            raise not_frozen("SavedModel" if "meta_graphs" in text else "checkpoint") from error
-        raise ModelError(f"it is not a GraphDef in text form: {' '.join(str(error).split())[:200]}") from error
+        if "meta_info_def" in text and kind is GraphDef:
+            raise not_frozen("checkpoint") from error
+        reason = " ".join(str(error).split())[:200]
+        raise ModelError(f"it is not a {kind.__name__} in text form: {reason}") from error
     return data
 
 
