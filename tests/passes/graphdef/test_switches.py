@@ -271,3 +271,20 @@ def test_savings_are_what_binding_removes():
     ((predicate, *removed),) = savings(formats.from_message(graph, Request()).model.graph)
     left = [counts(graphfold.optimize(graph, bind={"p": holds})).total() for holds in (False, True)]
     assert (predicate.name, removed) == ("p", [counts(graph).total() - count for count in left])
+
+
+@pytest.mark.parametrize("link", ["copy", "sum"])
+def test_a_long_chain_of_checks_is_waited_for_with_few_edges(link):
+    def graph(x=floats(2)):
+        y, results = x, []
+        for index in range(300):
+            checked = raw.CheckNumerics(tensor=x, message=str(index))
+            with tf.control_dependencies([checked] if link == "copy" else []):
+                y = tf.identity(y) if link == "copy" else y - checked
+            with tf.control_dependencies([y]):
+                results += [tf.sin(x + index)] if index % 50 == 49 else []
+        return results
+
+    result = check(graph)
+    assert counts(result)["CheckNumerics"] == 300
+    assert max(len(node.input) for node in result.node) <= 130

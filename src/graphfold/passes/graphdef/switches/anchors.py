@@ -7,7 +7,7 @@ import heapq
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 from graphfold.ir.graph import Constant, Input, Node, Value
 from graphfold.ops.graphdef.flow import Enter, Exit, Merge, NoOp, Switch
@@ -15,6 +15,11 @@ from graphfold.ops.graphdef.functional import runs_functions
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.graphdef.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of, source
 from graphfold.rewrite.rewriter import Rewriter
+
+_MOST_CONTROLS = 32
+"""A node that waits for so many is waited for itself, or a chain would hand on ever longer lists."""
+_MOST_SEEN = 128
+"""How far a search goes before it settles for the edges that it started from."""
 
 
 class Anchors:
@@ -39,7 +44,10 @@ class Anchors:
                     heapq.heappush(heap, (-tokens.bit_count(), next(tickets), edge, merge))
 
         push(edges if missing else (), None)
+        starts = [edge for edge in edges if edge in seen]
         while missing and heap:
+            if len(seen) > len(edges) + _MOST_SEEN:
+                return [self._pivot(edge) if self._has_sides(edge) else source(edge) for edge in starts]
             *_, edge, merge = heapq.heappop(heap)
             if not conditions.of(edge) & missing:
                 continue
@@ -94,10 +102,13 @@ class Anchors:
         node.order = max([node.order, *(control.order for control in controls)])
         return node
 
+    def _has_sides(self, edge: Edge) -> TypeGuard[Value]:
+        return isinstance(edge, Value) and bool(self.conditions.facts(edge.producer).sides)
+
     def _anchor_at(self, edge: Edge, missing: Tokens) -> Node | None:
         node = source(edge)
         facts = self.conditions.facts(node)
-        if isinstance(edge, Value) and facts.sides:
+        if self._has_sides(edge):
             if facts.sides[edge.index] & missing & ~facts.tokens:
                 return self._pivot(edge)
             if facts.hidden:
@@ -110,6 +121,8 @@ class Anchors:
             return True
         if isinstance(node, Merge):
             return node.is_in_loop_header
+        if len(node.controls) >= _MOST_CONTROLS and not isinstance(node, Switch):
+            return True
         if isinstance(node, NoOp):  # Without it, each node after it would need an edge to each before it.
             return len(node.controls) * len(node.dependents) > len(node.controls) + len(node.dependents) + 8
         return is_pivot(node) and _stays(node.inputs[0].producer)
