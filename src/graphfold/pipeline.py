@@ -11,6 +11,7 @@ from graphfold.ir.graph import Node
 from graphfold.options import Options
 from graphfold.options.forms import Growth
 from graphfold.passes.layout.solver.interface import change_interface
+from graphfold.passes.table import OTHER_NAMES
 from graphfold.rewrite import driver
 from graphfold.rewrite.budget import DEFAULT_SHARE, Budget
 from graphfold.rewrite.context import Context
@@ -98,6 +99,7 @@ def _chosen_rules(dialect: str, options: Options) -> list[Rule]:
 def _rule_names(spellings: Sequence[str], options: Options) -> set[str]:
     """The other format's rules are known too, so that one command line serves both."""
     names = [spelling.replace("_", "-") for spelling in spellings]
+    names = [name for other in names for name in OTHER_NAMES.get(other, [other])]
     known = [name for rule in all_rules(options) for name in (rule.name, rule.group)] if names else []
     for name in names:
         if name not in known:

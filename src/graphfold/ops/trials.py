@@ -1,14 +1,14 @@
-"""Inference under an assumption: about a loop's state, a branch that is taken, or a call's arguments.
+"""Inference under an assumption: about a loop's state, a branch that is taken, or a graph's arguments.
 
 Facts never leave a value, so what follows from an assumption is either put on copies or taken back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from graphfold.ir import order
-from graphfold.ir.graph import ABSENT, Graph, Input, Node, Value
-from graphfold.ops.copying import Instance
-from graphfold.ops.families.control import Call, Carried, Loop
+from graphfold.ir.dims import Space
+from graphfold.ir.graph import Graph, Input, Node, Value
+from graphfold.ops.families.control import Carried, Conditional, Control, Loop
 from graphfold.ops.inference import Inference
 from graphfold.ops.op import TensorType
 
@@ -35,20 +35,41 @@ def copy_facts(source: Value, target: Value) -> None:
     target.tensor, target.entries = source.tensor, source.entries
 
 
-def instantiate(call: Call, inference: Inference) -> Graph:
-    """A copy of the function that is in no model, inferred for this call's arguments."""
-    graph, arguments = Graph(), []
-    for given in call.arguments:
-        stand_in = Input("Input", [], 1, {})
-        copy_facts(given, stand_in.output)
-        graph.add(stand_in)
-        arguments.append(given if given is ABSENT else stand_in.output)
-    instance = Instance(call, call.function, arguments)
-    for node in instance.nodes():
-        graph.add(node)
-    graph.sink.set_inputs(instance.outputs)
-    Inference(inference.space).infer_graph(graph)
-    return graph
+def stand_in(value: Value, graph: Graph) -> Value:
+    """An input of another graph, of which just as much is known."""
+    graph.add(node := Input("Input", [], 1, {}))
+    copy_facts(value, node.output)
+    return node.output
+
+
+def foresee(graph: Graph, arguments: Sequence[Value], space: Space) -> list[Value]:
+    """What is known of a closed graph's outputs for these arguments, without a look into the graphs that it runs."""
+    before, inference, apart = Snapshot(graph.nodes), Inference(space), Graph()
+    for given, argument in zip(arguments, graph.inputs, strict=True):
+        copy_facts(given, argument)
+    order.sort(graph)
+    for node in graph.nodes:
+        if not isinstance(node, Control):
+            inference.update(node)
+    results = [stand_in(value, apart) for value in graph.outputs]
+    before.restore()
+    return results
+
+
+def infer_branches(node: Conditional, inference: Inference) -> None:
+    if _pass_facts(node, inference) and not isinstance(inference, _Induction):
+        for branch in node.branches:
+            inference.infer_graph(branch)
+
+
+def _pass_facts(node: Conditional, inference: Inference) -> bool:
+    """Tell the branches the shapes and entries of their arguments, and say if that is news."""
+    is_news = False
+    for given, argument in node.passed():
+        is_news |= inference.refine_shape(argument, given.shape)
+        if given.entries is not None and argument.ints is None and given.entries != argument.entries:
+            argument.entries, is_news = given.entries, True
+    return is_news
 
 
 def infer_loop(loop: Loop, inference: Inference) -> None:
@@ -62,7 +83,7 @@ def infer_loop(loop: Loop, inference: Inference) -> None:
     given = [(state.argument, (state.initial.dtype, state.initial.shape)) for state in loop.carried]
     if all(_is_known(value, found) for value, found in (*given, *loop.given_types())):
         return
-    before = Snapshot(loop.body.walk())
+    before = Snapshot(node for body in loop.bodies for node in body.walk())
     varying: set[tuple[Value, int]] = set()
     for _ in range(_MAX_TRIALS):
         trial, count = _Induction(inference, varying), len(varying)
@@ -88,21 +109,25 @@ class _Induction(Inference):
         for value, (dtype, shape) in loop.given_types():
             value.dtype = value.dtype or dtype
             self.refine_shape(value, shape)
-        for initial, argument, _, _ in loop.carried:
-            argument.dtype = argument.dtype or initial.dtype
-            if initial.shape is not None and (argument, _RANK) not in self.varying:
-                sizes = enumerate(initial.shape)
-                self.refine_shape(argument, [None if (argument, i) in self.varying else size for i, size in sizes])
-        self._try_graph(loop.body)
+        for state in loop.carried:
+            first, key = state.initial.shape, state.argument
+            for argument in loop.arguments_of(state):
+                argument.dtype = argument.dtype or state.initial.dtype
+                if first is not None and (key, _RANK) not in self.varying:
+                    self.refine_shape(argument, [None if (key, i) in self.varying else n for i, n in enumerate(first)])
+        for body in loop.bodies:
+            self._try_graph(body)
         for state in loop.carried:
             self.varying.update((state.argument, axis) for axis in _changed_axes(state))
 
     def _try_graph(self, graph: Graph) -> None:
         order.sort(graph)
         for node in graph.nodes:
-            if isinstance(node, Loop) and node.bodies:
+            if isinstance(node, Loop):
                 self.try_loop(node)
             else:
+                if isinstance(node, Conditional) and node.is_closed:
+                    _pass_facts(node, self)
                 for body in node.bodies:
                     self._try_graph(body)
             self.update(node)

@@ -22,6 +22,7 @@ TABLE = [
     Listed("control", "control.branches"),
     Listed("control", "control.failing"),
     Listed("control", "control.loops"),
+    Listed("control", "control.calls"),
     Listed("casts", "simplify.casts"),
     Listed("no-ops", "simplify.no_ops"),
     Listed("chains", "movement.reshapes"),
@@ -54,3 +55,13 @@ TABLE = [
     Listed("layout", "layout.solver.relayout"),
     Listed("legalizing", "legalizing"),
 ]
+
+OTHER_NAMES = {
+    "decided-if": ["decided-branch"],
+    "short-while": ["loop-without-trips", "loop-of-one-trip"],
+    "unchanged-state": ["unchanging-state"],
+    "known-arguments": ["constant-argument"],
+    "inline-call": ["inline-function"],
+    "drop-functions": ["unused-function"],
+}
+"""What else `--skip` and `--only` take for some rules."""

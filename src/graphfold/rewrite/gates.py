@@ -5,6 +5,7 @@ value also says when it exists, and the Rewriter asks here what a replacement mu
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from graphfold.ir.graph import Node, Value
@@ -34,6 +35,18 @@ class Gates:
 
     def settle(self, added: Sequence[Node]) -> None:
         """A change that added these nodes is about to be committed."""
+
+    def suspended(self) -> AbstractContextManager[None]:
+        """For a rule that itself sees to when each node runs."""
+        return nullcontext()
+
+    def start(self, node: Node, arguments: Sequence[Value]) -> tuple[Sequence[Value], list[Node]]:
+        """For a graph that is put in this node's place: its arguments, and what its nodes without any wait for."""
+        return arguments, []
+
+    def finish(self, node: Node, results: Sequence[Value | None], effects: Sequence[Node]) -> None:
+        """Replace the node by these results, none of which is there before the others and the effects are."""
+        self.rw.replace_outputs(node, results)
 
     def reaches(self, value: Value, site: Node) -> bool:
         """Whether `value` exists whenever `site` runs, so that it may be read there."""

@@ -17,7 +17,8 @@ from itertools import count
 from typing import Any
 
 from graphfold.ir.graph import Model, Node
-from graphfold.ops.families.control import Call, Conditional
+from graphfold.ops.families.calls import Call
+from graphfold.ops.families.control import Conditional
 from graphfold.runtimes.sessions import RUN_SECONDS, EndlessError, Feed, Results, RunError, Session
 
 FIRST_SECONDS = 30

@@ -121,6 +121,29 @@ def test_scan_of_one_slice():
     assert "Scan" not in ops(check(graph(SCAN, "float[?,?] y, float[?,?] z", "float[2] h, float[2,1] x")))
 
 
+@pytest.mark.parametrize("copy", ["Identity (e)", "Mul (e, one)"])
+def test_a_scan_that_collects_its_input_copies_it(copy):
+    nodes = f"a, y = Scan (h, x) <num_scan_inputs = 1, body = b (s, e) => (t, u) {{ t = Add (s, e) u = {copy} }}>"
+    model = graph(nodes + " z = Neg (a)", "float[?,?] y, float[?] z", "float[2] h, float[3,2] x", one=1.0)
+    assert ops(check(model)) == "Add Identity Neg Scan"
+
+
+@pytest.mark.parametrize(
+    ("work", "declared"),
+    [
+        ("w = Add (one, two) f = Cast <to = 1> (i) u = Expand (f, w)", "float[?] u"),
+        ("f = Cast <to = 1> (i) u = Expand (f, outer)", "float[?] u"),
+        ("u = Cos (s)", "float[?] u"),
+        ("u = Cos (s)", "float[3] u"),
+        ("k = Equal (s, s) u = Compress (s, k)", "float[3] u"),
+    ],
+)
+def test_what_no_trip_collects_keeps_its_shape(work, declared):
+    nodes = "outer = Add (two, two) a, y = " + loop("n, yes, x", f"t = Sin (s) {work}", results=f"t, {declared}")
+    model = graph(nodes + " z = Shape (y)", "float[?,?] y, int64[2] z", "float[3] x, int64 n", one=[1], two=[2])
+    check(model, feeds=TRIPS)
+
+
 def test_scan_shapes():
     assert ops(check(graph(SCAN + " w = Shape (z)", "int64[2] w", "float[2] h, float[2,4] x"))) == ""
 

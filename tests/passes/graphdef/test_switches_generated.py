@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 from tensorflow.python.grappler import tf_optimizer
 
-from support.graphdef import FLAG, build, check, floats, ints, outputs_of, raw, tf, weights
+import graphfold
+from graphfold.rewrite.edit import Edit
+from support.compare import assert_same
+from support.graphdef import FLAG, build, check, floats, ints, make_feeds, outputs_of, raw, run, tf, weights
 
 COUNT = int(os.environ.get("GRAPHFOLD_PROGRAMS", "3"))
 CALLS_THAT_NEED_CONTROLS = [212, 218, 262]
@@ -135,3 +138,18 @@ def generate(seed, form):
 @pytest.mark.parametrize("seed", [*range(COUNT), *CALLS_THAT_NEED_CONTROLS])
 def test_random_program(seed, form):
     check(generate(seed, form), feeds=[{"n": np.int32(0)}, {"n": np.int32(2)}])
+
+
+@pytest.mark.parametrize("form", ["switches", "functions"])
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_a_change_that_is_undone_leaves_no_trace(seed, form, monkeypatch):
+    graph, dice = generate(seed, form), random.Random(seed)
+    with monkeypatch.context() as patch:
+        patch.setattr(Edit, "objection", lambda *_, **__: "refused" if dice.random() < 0.3 else None)
+        result = graphfold.optimize(graph, outputs=outputs_of(graph))
+    feeds = make_feeds(graph, {"n": np.int32(2)}, 1)
+    inputs = {node.name for node in result.node if node.op == "Placeholder"}
+    found = run(result, outputs_of(graph), [{name: feed[name] for name in inputs} for feed in feeds])
+    for expected, actual in zip(run(graph, outputs_of(graph), feeds), found, strict=True):
+        for want, got in zip(expected, actual, strict=True):
+            assert_same(want, got, "output")

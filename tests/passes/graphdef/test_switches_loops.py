@@ -88,7 +88,7 @@ def test_variables_that_become_constants_are_one_only_if_those_are(second, varia
 
 
 def test_a_tiny_function_is_inlined_past_the_limit_on_copies(monkeypatch):
-    monkeypatch.setattr("graphfold.passes.graphdef.switches.calls._MAX_NEW_NODES", 0)
+    monkeypatch.setattr("graphfold.ops.graphdef.functional.Call.spare_nodes", 0)
     sine = tf.function(tf.sin)
     assert ops(check(build(lambda x=floats(2): sine(sine(x)), functional=True))) == "Sin Sin"
 
@@ -147,7 +147,7 @@ def test_a_function_of_one_node_learns_the_sizes_and_constants_that_never_change
     assert (left["Sqrt"], left["Rank"], left["Neg"]) == (0, 0, 1)
 
 
-def test_a_function_of_two_nodes_learns_nothing():
+def test_a_function_of_two_nodes_is_optimized_for_each():
     def graph(p=FLAG):
         root, same = (tf.function(op).get_concrete_function(floats()) for op in (tf.sqrt, tf.identity))
         return [
@@ -155,7 +155,7 @@ def test_a_function_of_two_nodes_learns_nothing():
             for c in (4.0, 9.0)
         ]
 
-    assert counts(check(build(graph, functional=True)))["Sqrt"] == 1
+    assert counts(check(build(graph, functional=True)))["Sqrt"] == 0
 
 
 def test_calls_are_inlined_by_either_spelling():

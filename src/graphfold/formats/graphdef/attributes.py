@@ -1,5 +1,6 @@
 """AttrValue to a plain setting and back."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -62,13 +63,16 @@ def decode_shape(proto: Proto) -> ShapeAttr | None:
 
 
 def mentioned_functions(proto: Proto) -> list[str]:
+    return [function.name for function in functions_in(proto)]
+
+
+def functions_in(proto: Proto) -> Iterator[Proto]:
     """A function may be given other functions as its own attributes."""
-    names, pending = [], [proto]
+    pending = [proto]
     for value in pending:
         for function in [value.func] if value.HasField("func") else value.list.func:
-            names.append(function.name)
+            yield function
             pending += [function.attr[name] for name in sorted(function.attr)]
-    return names
 
 
 def _text(data: bytes) -> str:

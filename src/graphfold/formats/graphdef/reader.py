@@ -9,14 +9,14 @@ from typing import Any
 
 from graphfold.errors import ModelError, OptionError, unknown_name
 from graphfold.formats.document import Request
-from graphfold.formats.graphdef import attributes, ports
+from graphfold.formats.graphdef import attributes, library, ports
 from graphfold.formats.graphdef.schema import Proto
 from graphfold.formats.payloads import Payloads
 from graphfold.ir import order
 from graphfold.ir.dims import Space
 from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.graphdef import functional, library, signatures, variables
+from graphfold.ops.graphdef import functional, signatures, variables
 from graphfold.ops.graphdef.dialect import GraphDefDialect
 from graphfold.ops.graphdef.flow import Flow, Merge, has_effect
 from graphfold.ops.graphdef.types import DTYPES, ShapeAttr, Undecoded
@@ -58,7 +58,7 @@ class Reader:
             self._function(graph, graph.source)
         _note_companions(model, self.proto.library)
         self._main(model.graph)
-        library.link(model)
+        library.Linker(model).link()
         return model
 
     def _main(self, graph: Graph) -> None:
@@ -76,10 +76,10 @@ class Reader:
             self._function_body(graph, proto)
         except _UnreadableError:
             graph = self.model.functions[signature.name] = Graph(signature.name)
-            graph.source, graph.sink.keep = proto, True
+            graph.source = proto
             settings = [node.attr[name] for node in proto.node_def for name in sorted(node.attr)]
             names = [name for setting in settings for name in attributes.mentioned_functions(setting)]
-            graph.sink.attrs = {"calls": Undecoded(b"", [*names, *(node.op for node in proto.node_def)])}
+            graph.sink.attrs = {library.UNREAD: Undecoded(b"", [*names, *(node.op for node in proto.node_def)])}
 
     def _function_body(self, graph: Graph, proto: Proto) -> None:
         arguments: Scope = {}
@@ -141,8 +141,7 @@ class Reader:
             node = self._placeholder(op_type, attrs)
         elif op_type in self.model.functions and signatures.signature(op_type) is None:
             results = [arg.name for arg in self.model.functions[op_type].source.signature.output_arg]
-            node = functional.DirectCall(op_type, [], len(results), attrs)
-            node.result_names = results
+            node = functional.Call(op_type, [], len(results), {**attrs, functional.RESULT_NAMES: tuple(results)})
         else:
             node = self.dialect.classify(op_type)(op_type, [], _output_count(name, op_type, attrs), attrs)
         node.source, node.name, node.version = proto, name or None, self.dialect.version
@@ -173,7 +172,7 @@ def _note_companions(model: Model, proto: Proto) -> None:
     for entry in proto.gradient:
         companions.get(entry.function_name, []).append(entry.gradient_func)
     for name, graph in model.functions.items():
-        graph.sink.attrs = {**graph.sink.attrs, "companions": Undecoded(b"", companions[name])}
+        graph.sink.attrs = {**graph.sink.attrs, library.COMPANIONS: Undecoded(b"", companions[name])}
 
 
 def _may_run_for_effect(node: Node) -> bool:

@@ -1,9 +1,11 @@
 """The IR to a GraphDef. Whatever the IR has no place for is copied from the message that was read."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
-from graphfold.formats.graphdef import attributes
+from graphfold.formats.document import Namespace
+from graphfold.formats.graphdef import attributes, library
 from graphfold.formats.graphdef.attributes import COLOCATION, RECORDED_SHAPES
 from graphfold.formats.graphdef.naming import Names
 from graphfold.formats.graphdef.schema import GraphDef, Proto
@@ -12,6 +14,7 @@ from graphfold.ir import order
 from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.graphdef import functional
+from graphfold.ops.graphdef.types import CODES
 
 _LOCATION = b"loc:@"
 
@@ -21,6 +24,9 @@ class Writer:
         self.payloads = payloads
         self.names: Mapping[Node, str] = {}
         self._locations: dict[bytes, bytes] = {}
+        self._functions: dict[bytes, Proto] = {}
+        """Bodies that come out equal are one function again."""
+        self._function_names = Namespace()
 
     def write(self, model: Model) -> Proto:
         if not model.is_edited:
@@ -29,11 +35,13 @@ class Writer:
         proto.CopyFrom(model.source)
         del proto.node[:]
         names = Names()
+        self._function_names.update(function.signature.name for function in proto.library.function)
         self._nodes(proto.node, model.graph, names, self._reference)
         for name, outputs in names.copies.items():
             self._copy(proto.node.add(name=name), outputs)
         if proto.library.function:
             self._library(proto.library, model)
+            library.rename_changed(proto, model.source, self.payloads)
         return proto
 
     def write_alone(self, nodes: Sequence[Node], model: Model) -> tuple[Proto, list[list[str]]]:
@@ -48,22 +56,37 @@ class Writer:
             self._encode(proto.node.add(name=f"n{index}", op=node.op_type, input=inputs), node.attrs)
         return proto, [[f"n{index}:{value.index}" for value in node.outputs] for index, node in enumerate(nodes)]
 
-    def _library(self, library: Proto, model: Model) -> None:
-        del library.function[:]
-        for graph in model.functions.values():
-            function = library.function.add()
-            function.CopyFrom(graph.source)
-            if not graph.sink.keep:
-                self._function(function, graph)
-        defined = {function.signature.name for function in model.source.library.function}
-        for entries in (library.gradient, library.registered_gradients):
+    def _library(self, proto: Proto, model: Model) -> None:
+        defined = {function.signature.name: index for index, function in enumerate(proto.function)}
+        named = {name: self._function(graph) for name, graph in model.functions.items()}
+        named = {function.signature.name: function for function in self._functions.values()} | named
+        del proto.function[:]
+        proto.function.extend(named[name] for name in sorted(named, key=lambda name: defined.get(name, -1)))
+        for entries in (proto.gradient, proto.registered_gradients):
             for index in reversed(range(len(entries))):
-                names = {name for _, name in entries[index].ListFields()}
-                if not (names & defined) <= model.functions.keys():
+                if any(name in defined and name not in named for _, name in entries[index].ListFields()):
                     del entries[index]
 
-    def _function(self, proto: Proto, graph: Graph) -> None:
+    def _body(self, graph: Graph) -> str:
+        """The name of the function that it is written as."""
+        outer = self.names, self._locations
+        function = self._function(graph)
+        self.names, self._locations = outer
+        known: Proto = self._functions.setdefault(function.SerializeToString(deterministic=True), function)
+        if known is function and function != graph.source:
+            function.signature.name = self._function_names.claim(graph.name)
+        return str(known.signature.name)
+
+    def _function(self, graph: Graph) -> Proto:
+        proto = deepcopy(graph.source)
+        if library.UNREAD in graph.sink.attrs:
+            return proto
         del proto.node_def[:]
+        if len(results := proto.signature.output_arg) != len(graph.outputs) and graph.parent is not None:
+            del results[len(graph.outputs) :]
+            proto.ret.clear()
+            for arg, dtype in zip(results, graph.parent.attrs["Tout"], strict=True):
+                arg.CopyFrom(type(arg)(name=arg.name, type=CODES[dtype]))
         names = Names(arg.name for arg in proto.signature.input_arg)
         self._nodes(proto.node_def, graph, names, self._reference_in_function)
         for arg, value in zip(proto.signature.output_arg, graph.outputs, strict=True):
@@ -73,6 +96,7 @@ class Writer:
             proto.control_ret.clear()
             proto.control_ret.update({name: name for name in targets})
             proto.signature.control_output[:] = targets
+        return proto
 
     def _nodes(self, protos: Proto, graph: Graph, names: Names, reference: Callable[[Value], str]) -> None:
         order.sort(graph)
@@ -114,6 +138,13 @@ class Writer:
                 proto.experimental_debug_info.CopyFrom(source.experimental_debug_info)
         else:
             proto.CopyFrom(source)
+        for name, setting in node.attrs.items() if node.bodies else ():
+            if isinstance(setting, Graph):
+                proto.attr[name].func.name = self._body(setting)
+            elif _holds_bodies(setting):
+                proto.attr[name].list.Clear()
+                for body in setting:
+                    proto.attr[name].list.func.add(name=self._body(body))
         if node.device:
             proto.device = node.device
         if isinstance(node, Input) and node.output.shape is not None:
@@ -127,7 +158,8 @@ class Writer:
 
     def _encode(self, proto: Proto, attrs: Mapping[str, Any]) -> None:
         for name, setting in attrs.items():
-            attributes.encode(proto.attr[name], setting, self.payloads)
+            if name != functional.RESULT_NAMES and not _holds_bodies(setting):
+                attributes.encode(proto.attr[name], setting, self.payloads)
 
     def _update_hints(self, proto: Proto, node: Node, old: Proto) -> None:
         """TensorFlow refuses a graph whose hints name a missing node or contradict a shape."""
@@ -154,6 +186,10 @@ class Writer:
         proto.op = "Identity" if len(values) == 1 else "IdentityN"
         proto.input[:] = map(self._reference, values)
         self._encode(proto, {"T": first.dtype if len(values) == 1 else [value.dtype for value in values]})
+
+
+def _holds_bodies(setting: Any) -> bool:
+    return isinstance(setting[0] if isinstance(setting, tuple) and setting else setting, Graph)
 
 
 def _admits(recorded: tuple[int, ...] | None, value: Value) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from graphfold.formats.document import Namespace
 from graphfold.ir.graph import ABSENT, Graph, Value
+from graphfold.ops.families.control import needs_copy_in_body
 
 
 class Names:
@@ -28,7 +29,7 @@ class Names:
         names, returned = [], set()
         for value, name in zip(graph.outputs, graph.output_names, strict=True):
             if name is None:
-                is_own = value.producer.graph is graph
+                is_own = value.producer.graph is graph and not needs_copy_in_body(value)
                 name = of[value] if is_own and value not in returned else self._claim(f"{of[value]}_out")
             returned.add(value)
             names.append(name)

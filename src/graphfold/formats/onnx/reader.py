@@ -202,7 +202,8 @@ class Reader:
         node.attrs = attrs
         node.set_bodies(bodies)
         if isinstance(node, Loop) and bodies:
-            _trust_counter_ranks(bodies[0])
+            _trust_counter_ranks(body := bodies[0])
+            body.sink.attrs = {"is_sized": all(map(_is_sized, body.source.output[len(body.inputs) - 1 :]))}
 
     def _subgraph(self, proto: pb.GraphProto) -> Graph:
         graph = self._graph(proto)
@@ -280,6 +281,11 @@ def _trust_counter_ranks(body: Graph) -> None:
         declared = value.producer.source.type.tensor_type
         if declared.HasField("shape") and len(declared.shape.dim) <= 1:
             value.shape = (1,) * len(declared.shape.dim)
+
+
+def _is_sized(info: pb.ValueInfoProto) -> bool:
+    declared = info.type.tensor_type
+    return declared.HasField("shape") and all(d.HasField("dim_value") and d.dim_value >= 0 for d in declared.shape.dim)
 
 
 def _names_read(proto: pb.GraphProto) -> Iterator[str]:

@@ -19,6 +19,7 @@ from graphfold.formats.onnx.tensors import TensorWriter
 from graphfold.ir import order
 from graphfold.ir.graph import Constant, Graph, Input, Model, Node, Sink, Value
 from graphfold.ir.tensor import Tensor
+from graphfold.ops.families.control import Loop
 
 _IR_VERSIONS = {9: 4, 10: 5, 11: 6, 12: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
 """The IR version that came with each opset."""
@@ -182,8 +183,16 @@ class Writer:
                 declared.shape.CopyFrom(pb.TensorShapeProto(dim=[{"dim_value": size} for size in tensor.dims]))
         old = {info.name: info for info in (*source.value_info, *source.output)}
         by_position = graph is not self.model.graph and len(source.output) == len(outputs)
+        # After no trip, ONNX Runtime takes the shape of what a loop collects from its declaration.
+        loop = graph.parent
+        is_by_declaration = isinstance(loop, Loop) and not loop.stacks_results
+        first_declared = len(graph.inputs) - 1 if is_by_declaration else len(outputs)
         for index, (name, value) in enumerate(zip(outputs, graph.outputs, strict=True)):
-            describe(proto.output.add(), name, value, source.output[index] if by_position else old.get(name))
+            before = source.output[index] if by_position else old.get(name)
+            if before is not None and before.HasField("type") and index >= first_declared:
+                proto.output.add(name=name, type=before.type)
+            else:
+                describe(proto.output.add(), name, value, before)
         declared_already = {"", *outputs}
         for node in graph.nodes:
             for value in () if isinstance(node, (Constant, Input)) else node.outputs:

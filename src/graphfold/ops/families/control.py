@@ -1,27 +1,23 @@
-"""Ops that run other graphs: conditionals, loops and calls.
-
-A node either owns those graphs, as its `bodies`, or names functions that other nodes may run too.
-Only bodies learn from the node's inputs or are edited for it; either kind can be inlined.
-"""
+"""Conditionals and loops: ops that own graphs, as their `bodies`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from graphfold.ir import dims
-from graphfold.ir.dims import Dim, Shape
-from graphfold.ir.graph import ABSENT, MAX_ENTRIES, Graph, Input, Node, Value
-from graphfold.ops.op import Op, PartialShape, TensorType
+from graphfold.ir.dims import Dim, Shape, Space
+from graphfold.ir.graph import MAX_ENTRIES, Graph, Input, Node, Value
+from graphfold.ops.copying import blank_copy
+from graphfold.ops.op import Op, PartialShape, TensorType, origin
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
     from graphfold.ops.inference import Inference
 
-MAX_EXPANDED_SIZE = 2_000
-"""A tower of functions that each call the next one twice would otherwise be followed without end."""
-
 
 class Control(Op):
     data_slots = slice(0, None)
+    is_closed: ClassVar[bool] = False
+    """Its graphs read no outer values: all that they get are their inputs."""
 
     @property
     def graphs(self) -> Sequence[Graph]:
@@ -30,7 +26,15 @@ class Control(Op):
 
     @property
     def pure(self) -> bool:  # type: ignore[override]
-        return all(node.pure or isinstance(node, Input) for graph in self.graphs for node in graph.nodes)
+        return all(node.pure or isinstance(node, Input) for graph in self.bodies for node in graph.nodes)
+
+    @property
+    def can_drop_outputs(self) -> bool:
+        return True
+
+    def passed(self) -> list[tuple[Value, Value]]:
+        """Each input of a body that is always one of the node's own inputs, after that input."""
+        return []
 
     def infer(self) -> Sequence[TensorType]:
         return []
@@ -58,11 +62,12 @@ class Conditional(Control):
     @property
     def branches(self) -> Sequence[Graph]:
         """With two, the first is for a condition that holds."""
-        raise NotImplementedError
+        return self.attrs["then_branch"], self.attrs["else_branch"]
 
     @property
-    def graphs(self) -> Sequence[Graph]:
-        return self.branches
+    def is_boolean(self) -> bool:
+        """It has two branches, and one bool chooses between them."""
+        return True
 
     @property
     def taken(self) -> Graph | None:
@@ -70,24 +75,28 @@ class Conditional(Control):
         holds = truth(self.condition)
         return None if holds is None else self.branches[not holds]
 
-    def attrs_swapped(self) -> dict[str, object] | None:
+    def attrs_swapped(self) -> dict[str, object]:
         """The attributes for the opposite condition."""
-        return None
+        otherwise, then = self.branches
+        return {**self.attrs, "then_branch": then, "else_branch": otherwise}
+
+    def attrs_without(self, outputs: Sequence[int]) -> dict[str, object]:
+        """The attributes once these outputs are gone."""
+        return dict(self.attrs)
+
+    def passed(self) -> list[tuple[Value, Value]]:
+        return [pair for branch in self.branches for pair in zip(self.arguments, branch.inputs, strict=True)]
 
     def results(self, index: int) -> list[Value]:
         """What each branch gives for this output."""
         return [branch.outputs[index] for branch in self.branches]
 
     def infer(self) -> Sequence[TensorType]:
-        if not self.bodies:
-            return []
         taken = self.taken
         results = zip(*(branch.outputs for branch in (self.branches if taken is None else [taken])), strict=True)
         return [(next(filter(None, (v.dtype for v in values)), None), common_shape(values)) for values in results]
 
     def infer_entries(self) -> Sequence[Sequence[Dim | None]] | None:
-        if not self.bodies:
-            return None
         return [_common_entries(self.results(value.index), value) for value in self.outputs]
 
 
@@ -128,6 +137,8 @@ class Loop(Control):
     """Where it starts among the body's inputs."""
     first_result: ClassVar[int] = 0
     """Where it starts among the body's outputs."""
+    returns_arguments: ClassVar[bool] = True
+    """An input of the body may be one of its outputs without a copy."""
 
     @property
     def needs_state(self) -> bool:
@@ -158,10 +169,19 @@ class Loop(Control):
         """How often the body runs."""
         return None
 
+    def count_trips(self, space: Space) -> Dim | None:
+        """The same, for a rule that may take the time to try the first ones."""
+        return self.trips
+
     @property
     def is_entered(self) -> bool:
         """Whether the body is proved to run at least once."""
         return self.trips is not None and dims.at_least(self.trips, 1)
+
+    @property
+    def stacks_results(self) -> bool:
+        """Whether the shape of what it collects follows from the body's results, and not from a declaration."""
+        return True
 
     @property
     def running(self) -> Value | None:
@@ -180,15 +200,15 @@ class Loop(Control):
         """The body's inputs that are not state, with their types."""
         return []
 
-    def infer_inside(self, inference: Inference) -> None:
-        if self.bodies:
-            from graphfold.ops.trials import infer_loop  # It needs these families.
+    def passed(self) -> list[tuple[Value, Value]]:
+        fixed = [state for state in self.carried if origin(state.result) is state.argument]
+        return [(state.initial, argument) for state in fixed for argument in self.arguments_of(state)]
 
-            infer_loop(self, inference)
+    def arguments_of(self, state: Carried) -> list[Value]:
+        """This piece of the state in each of its graphs."""
+        return [body.inputs[self.first_argument + state.final.index] for body in self.bodies]
 
     def infer(self) -> Sequence[TensorType]:
-        if not self.bodies:
-            return []
         is_entered = self.is_entered
         types: list[TensorType] = [
             (initial.dtype or result.dtype, result.shape if is_entered else common_shape([initial, result]))
@@ -205,65 +225,14 @@ class Loop(Control):
         return sizes
 
 
-class Call(Control):
-    """Runs a function of the model on its inputs."""
-
-    expanded_size: ClassVar[int | None] = None
-    """How many nodes the function has once every call in it is inlined, if the format has counted them."""
-    _types: Sequence[TensorType] = ()
-    simplifies = False
-    """With these arguments, the function computes something that is known beforehand."""
-
-    @property
-    def foldable(self) -> bool:
-        return False  # It is inlined instead.
-
-    @property
-    def function(self) -> Graph:
-        raise NotImplementedError
-
-    @property
-    def graphs(self) -> Sequence[Graph]:
-        return [self.function]
-
-    @property
-    def arguments(self) -> list[Value]:
-        """One for each input of the function."""
-        return self.inputs
-
-    @property
-    def may_inline(self) -> bool:
-        return True
-
-    def infer_inside(self, inference: Inference) -> None:
-        from graphfold.ops.trials import instantiate  # It needs these families.
-
-        if self.expanded_size is not None and self.expanded_size <= MAX_EXPANDED_SIZE and self.may_inline:
-            instance = instantiate(self, inference)
-            self._types = [(value.dtype, value.shape) for value in instance.outputs]
-            self.simplifies = any(map(_is_foreseen, instance.walk()))
-
-    def infer(self) -> Sequence[TensorType]:
-        return self._types
-
-
-def _is_foreseen(node: Node) -> bool:
-    if isinstance(node, Call):
-        return node.simplifies
-    if not isinstance(node, Op) or not node.foldable or node.forwarded(0) is not None:
-        return False
-    given = [value for value in node.inputs if value is not ABSENT]
-    return all(value.tensor is not None or value.ints is not None for value in given) or node.output.ints is not None
-
-
 class Recurrent(Op):
     """A loop over time that is built into one op. Its first input has three axes."""
 
 
-def blank_copy(node: Node) -> Node:
-    copy = type(node)(node.op_type, [], len(node.outputs), node.attrs)
-    copy.source, copy.edited = node.source, node.edited
-    return copy
+def needs_copy_in_body(value: Value) -> bool:
+    """Whether it is an input of a body that can't be one of its outputs as it is."""
+    owner = value.producer.graph.parent
+    return isinstance(value.producer, Input) and isinstance(owner, Loop) and not owner.returns_arguments
 
 
 def truth(condition: Value) -> bool | None:

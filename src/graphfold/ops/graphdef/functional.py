@@ -1,202 +1,121 @@
 """Control flow as TensorFlow 2 writes it: nodes that run functions of the graph's library.
 
-Many nodes may run one function, so it is no node's body: it is optimized by itself, or inlined.
+An If, Case or While owns copies of its functions as its bodies. They read no outer values.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from graphfold.ir import dtypes
+from graphfold.ir.dims import Space
 from graphfold.ir.graph import Graph, Input, Node, Value
-from graphfold.ops.families.control import (
-    MAX_EXPANDED_SIZE,
-    Call,
-    Conditional,
-    Control,
-    blank_copy,
-    common_shape,
-    truth,
-)
-from graphfold.ops.families.elementwise import Identity
+from graphfold.ops.families import calls
+from graphfold.ops.families.control import Conditional, Control, Loop, truth
 from graphfold.ops.graphdef import signatures
-from graphfold.ops.graphdef.types import Callees
-from graphfold.ops.op import PartialShape, TensorType
-from graphfold.ops.trials import instantiate
+from graphfold.ops.graphdef.flow import Flow
+from graphfold.ops.inference import Inference
+from graphfold.ops.trials import foresee, infer_branches, infer_loop
 
-if TYPE_CHECKING:
-    from graphfold.ops.inference import Inference
-
+RESULT_NAMES = "result names"
+"""The key among a node's attributes for the outputs of the function that is its op type. No file holds it."""
 _STAYS_A_CALL = ("_noinline", "_XlaMustCompile", "_XlaCompile", "_implements", "api_implements")
-_MAX_TRIALS = 4
-_LINKED = ("callees", "is_pure", "size", "result_names")
-"""What a node is told of its functions."""
 
 
 class Functional(Control):
-    """`library.link` fills in what it needs to know of its functions."""
-
-    callee_attrs: ClassVar[Sequence[str]] = ()
-    visits: ClassVar[int] = 1
-    """How often inference may have to go through each function."""
-    callees: Sequence[Graph] = ()
-    is_pure = False
-    size = MAX_EXPANDED_SIZE + 1
-    """How many nodes it takes to follow every call. Functions that can't be copied count as too many."""
-    result_names: Sequence[str] | None = None
-    types: Sequence[TensorType] = ()
-
-    @property
-    def graphs(self) -> Sequence[Graph]:
-        return self.callees
+    is_closed = True
+    callee_attrs: ClassVar[Sequence[str]]
 
     @property
     def pure(self) -> bool:  # type: ignore[override]
-        return self.is_pure
+        return bool(self.bodies) and all(map(is_pure, self.bodies))
 
     @property
     def foldable(self) -> bool:
         return False
 
-    @property
-    def can_expand(self) -> bool:
-        return self.size <= MAX_EXPANDED_SIZE
-
-    def callee_names(self) -> list[str]:
-        settings = [self.attrs.get(name) for name in self.callee_attrs]
-        return [name for setting in settings for name in (setting.names if isinstance(setting, Callees) else [""])]
-
-    def fits(self) -> bool:
-        """Whether it has as many inputs and outputs as its functions need."""
+    def arities(self, count: int) -> list[tuple[int, int]]:
+        """How many inputs and outputs each of so many functions must have."""
         raise NotImplementedError
 
-    def given(self) -> list[tuple[PartialShape, Value | None]]:
-        """For each input of its functions: the shape that it always has, and the value if that is always the same."""
-        return [(value.shape, value) for value in self.inputs[len(self.inputs) - len(self.callees[0].inputs) :]]
 
-    def instance(self, node: Node) -> Node:
-        return linked_copy(node)
+class Call(calls.Call, Functional):
+    """TensorFlow inlines it anyway when it loads the graph."""
 
-    def infer(self) -> Sequence[TensorType]:
-        return self.types
-
-
-class PartitionedCall(Functional, Call):
     callee_attrs = ("f",)
-
-    @property
-    def function(self) -> Graph:
-        return self.callees[0]
+    tiny, spare_nodes = 6, 4096
 
     @property
     def may_inline(self) -> bool:
         """A function that is compiled as a unit, or that converters know by its name, must stay one."""
-        marks = (self.attrs, self.function.sink.attrs)
-        return self.can_expand and not any(attrs.get(mark) for attrs in marks for mark in _STAYS_A_CALL)
+        return not any(attrs.get(mark) for attrs in (self.attrs, self.callee.sink.attrs) for mark in _STAYS_A_CALL)
 
-    def fits(self) -> bool:
-        return _counts(self.function) == (len(self.inputs), len(self.outputs))
-
-    def infer_inside(self, inference: Inference) -> None:
-        if self.can_expand:
-            self.types = [(value.dtype, value.shape) for value in _results(self.function, self.inputs, inference)]
-
-
-class DirectCall(PartitionedCall):
-    """Its op type is the function's name."""
-
-    def callee_names(self) -> list[str]:
-        return [self.op_type]
+    def arities(self, count: int) -> list[tuple[int, int]]:
+        return [(len(self.inputs), len(self.outputs))]
 
 
 class If(Functional, Conditional):
     callee_attrs: ClassVar[Sequence[str]] = ("then_branch", "else_branch")
 
     @property
-    def branches(self) -> Sequence[Graph]:
-        return self.callees
+    def is_boolean(self) -> bool:
+        return self.condition.dtype is dtypes.BOOL and self.condition.rank == 0
 
     @property
     def taken(self) -> Graph | None:
         holds = _holds(self.condition)
-        return None if holds is None or not self.can_expand else self.branches[not holds]
+        return None if holds is None else self.branches[not holds]
 
-    def fits(self) -> bool:
-        return all(_counts(branch) == (len(self.inputs) - 1, len(self.outputs)) for branch in self.callees)
+    @property
+    def can_drop_outputs(self) -> bool:
+        return self.pure and not self.is_pinned  # An effect may run only for the sake of one output.
+
+    def attrs_without(self, outputs: Sequence[int]) -> dict[str, object]:
+        lists = {name: enumerate(self.attrs.get(name) or ()) for name in ("Tout", "output_shapes")}
+        return {**self.attrs, **{name: tuple(x for i, x in lists[name] if i not in outputs) for name in lists}}
+
+    def arities(self, count: int) -> list[tuple[int, int]]:
+        return [(len(self.inputs) - 1, len(self.outputs))] * max(count, 1)
 
     def infer_inside(self, inference: Inference) -> None:
-        if self.can_expand:
-            results = zip(*(_results(branch, self.arguments, inference) for branch in self.branches), strict=True)
-            self.types = [(None, common_shape(values)) for values in results]
+        infer_branches(self, inference)
 
 
 class Case(If):
     callee_attrs = ("branches",)
 
     @property
+    def branches(self) -> Sequence[Graph]:
+        return self.bodies
+
+    @property
     def taken(self) -> Graph | None:
         index = self.condition.ints
-        if index is None or len(index) != 1 or not self.can_expand:
+        if index is None or len(index) != 1:
             return None
         return self.branches[index[0] if 0 <= index[0] < len(self.branches) else -1]
 
 
-class While(Functional):
-    callee_attrs = ("cond", "body")
-    visits = _MAX_TRIALS + 2
-    trips: int | None = None
-    """How often the body runs, if that is never or once."""
+class While(Functional, Loop):
+    """Its second body is the condition, which is asked before each trip."""
+
+    callee_attrs = ("body", "cond")
 
     @property
-    def condition(self) -> Graph:
-        return self.callees[0]
+    def can_drop_outputs(self) -> bool:
+        return False  # Converters know the counter and the limit by their positions.
 
-    @property
-    def body(self) -> Graph:
-        return self.callees[1]
+    def count_trips(self, space: Space) -> int | None:
+        body, condition = self.bodies
+        holds = _holds(foresee(condition, self.inputs, space)[0]) if is_pure(condition) else None
+        if not holds:
+            return None if holds is None else 0
+        return 1 if _holds(foresee(condition, foresee(body, self.inputs, space), space)[0]) is False else None
 
-    def fits(self) -> bool:
-        count = len(self.inputs)
-        return _counts(self.condition) == (count, 1) and _counts(self.body) == (count, count)
-
-    def given(self) -> list[tuple[PartialShape, Value | None]]:
-        shapes = [shape for _, shape in self.types] or [None] * len(self.inputs)
-        states = zip(shapes, self.inputs, self.body.inputs, self.body.outputs, strict=True)
-        return [(shape, first if _uncopied(last) is argument else None) for shape, first, argument, last in states]
+    def arities(self, count: int) -> list[tuple[int, int]]:
+        return [(len(self.inputs), len(self.inputs)), (len(self.outputs), 1)]
 
     def infer_inside(self, inference: Inference) -> None:
-        if not self.can_expand:
-            return
-        holds = _holds(_results(self.condition, self.inputs, inference)[0])
-        if holds:
-            second = _results(self.body, self.inputs, inference)
-            self.trips = 1 if _holds(_results(self.condition, second, inference)[0]) is False else None
-        elif holds is not None:
-            self.trips = 0
-        self.types = self._steady_types(inference)
-
-    def _steady_types(self, inference: Inference) -> list[TensorType]:
-        """By induction: the sizes that the body gives back as it got them."""
-        shapes = [None if value.shape is None else [*value.shape] for value in self.inputs]
-        assumed: list[TensorType] = [(value.dtype, shape) for value, shape in zip(self.inputs, shapes, strict=True)]
-        for _ in range(_MAX_TRIALS):
-            state = [Input("Input", [], 1, {}).output for _ in assumed]
-            for value, (dtype, shape) in zip(state, assumed, strict=True):
-                value.dtype = dtype
-                inference.refine_shape(value, shape)
-            pairs = zip(state, _results(self.body, state, inference), self.inputs, strict=True)
-            previous, assumed = assumed, [(values[0].dtype, common_shape(values)) for values in pairs]
-            if assumed == previous:
-                return assumed
-        return []
-
-
-def _uncopied(value: Value) -> Value:
-    while isinstance(value.producer, Identity):
-        value = value.producer.x
-    return value
-
-
-def _counts(function: Graph) -> tuple[int, int]:
-    return len(function.inputs), len(function.outputs)
+        infer_loop(self, inference)
 
 
 def _holds(condition: Value) -> bool | None:
@@ -206,38 +125,29 @@ def _holds(condition: Value) -> bool | None:
     return truth(condition) if condition.scalar is None else bool(condition.scalar)
 
 
-def _results(function: Graph, arguments: Sequence[Value], inference: Inference) -> list[Value]:
-    call = PartitionedCall("PartitionedCall", list(arguments), 0, {})
-    call.callees = [function]
-    return instantiate(call, inference).outputs
-
-
-def linked_copy(node: Node) -> Node:
-    """A copy of a node with no inputs yet, which still knows its functions."""
-    copy = blank_copy(node)
-    vars(copy).update({name: vars(node)[name] for name in _LINKED if name in vars(node)})
-    return copy
+def is_pure(function: Graph) -> bool:
+    return all(isinstance(node, (Input, Flow)) or node.pure for node in function.nodes)
 
 
 def runs_functions(node: Node) -> bool:
     """Also true of a node that is opaque because its functions are."""
-    return node.op_type in TABLE or "result_names" in vars(node)
+    return node.op_type in TABLE or RESULT_NAMES in node.attrs
 
 
 def flat_output(node: Node, name: str, index: int) -> int | None:
     """The position among the node's outputs of what a function calls `node:name:index`."""
-    names: Sequence[str] | None = vars(node).get("result_names")
+    names: Sequence[str] | None = node.attrs.get(RESULT_NAMES)
     if names is None:
         return signatures.flat_output(node.op_type, node.attrs, name, index)
     return names.index(name) if name in names and not index else None
 
 
 def named_output(node: Node, flat: int) -> tuple[str, int] | None:
-    names: Sequence[str] | None = vars(node).get("result_names")
+    names: Sequence[str] | None = node.attrs.get(RESULT_NAMES)
     return signatures.named_output(node.op_type, node.attrs, flat) if names is None else (names[flat], 0)
 
 
 TABLE: dict[str, type[Node]] = {
-    **dict.fromkeys(["PartitionedCall", "StatefulPartitionedCall"], PartitionedCall),
+    **dict.fromkeys(["PartitionedCall", "StatefulPartitionedCall"], Call),
     **{f"{prefix}{kind.__name__}": kind for kind in (If, Case, While) for prefix in ("", "Stateless")},
 }

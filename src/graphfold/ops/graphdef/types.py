@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
+from graphfold.ops.families.calls import Mention
 
 _HANDLE_BITS = {"resource": 64, "variant": 64, "qint8": 8, "quint8": 8, "qint16": 16, "quint16": 16, "qint32": 32}
 for _name, _bits in _HANDLE_BITS.items():
@@ -26,13 +27,12 @@ class ShapeAttr(tuple[int, ...]):
     __slots__ = ()
 
 
-class Undecoded:
+class Undecoded(Mention):
     """An attribute that is passed on as its bytes."""
 
     def __init__(self, data: bytes, functions: Sequence[str] = ()) -> None:
         self.data = data
         self.functions = functions
-        """The names of the functions that it mentions, the outermost first."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Undecoded) and self.data == other.data

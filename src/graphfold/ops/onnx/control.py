@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphfold.ir import dims, dtypes
+from graphfold.ir import dims, dtypes, order
 from graphfold.ir.dims import Dim
-from graphfold.ir.graph import Graph, Node, Value
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import permute, without
 from graphfold.ops.families import control as family
 from graphfold.ops.families.control import Collected, truth
 from graphfold.ops.families.selecting import as_size
-from graphfold.ops.op import TensorType, agreed, axis_in, origin
+from graphfold.ops.op import Op, TensorType, agreed, axis_in, origin
+from graphfold.ops.trials import infer_loop
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -20,14 +21,6 @@ if TYPE_CHECKING:
 
 
 class If(family.Conditional):
-    @property
-    def branches(self) -> Sequence[Graph]:
-        return self.attrs["then_branch"], self.attrs["else_branch"]
-
-    def attrs_swapped(self) -> dict[str, object]:
-        otherwise, then = self.branches
-        return {**self.attrs, "then_branch": then, "else_branch": otherwise}
-
     def infer(self) -> Sequence[TensorType]:
         if len(self.inputs) != 1 or any(b.inputs or len(b.outputs) != len(self.outputs) for b in self.branches):
             raise ValueError("its branches do not fit its inputs and outputs")
@@ -39,6 +32,7 @@ class Loop(family.Loop):
 
     first_initial = first_argument = 2
     first_result = 1
+    _is_blind = False
 
     @property
     def needs_state(self) -> bool:
@@ -86,6 +80,10 @@ class Loop(family.Loop):
             return None
         return as_size(limit) if dims.is_bounded(limit) else None
 
+    @property
+    def stacks_results(self) -> bool:
+        return self.is_entered
+
     def first_arguments(self, build: Builder) -> list[Value] | None:
         counter, condition = (value.static_shape or () for value in self.body.inputs[:2])
         first = build.constant(np.zeros(counter, np.int64)), build.constant(np.ones(condition, bool))
@@ -99,11 +97,32 @@ class Loop(family.Loop):
         count = self.state_count
         if len(self.inputs[2:]) != count or not count <= len(self.outputs) == len(self.body.outputs) - 1:
             raise ValueError("its body does not fit its inputs and outputs")
-        super().infer_inside(inference)
+        if self.is_entered or self.body.sink.attrs.get("is_sized") or not self.collected:
+            infer_loop(self, inference)
+        elif not self._is_blind:
+            self._is_blind = True
+            self._hide_computed_sizes()
+            inference.infer_graph(self.body)
+
+    def _hide_computed_sizes(self) -> None:
+        """After no trip, ONNX Runtime collects a tensor with 0 for each size that it has not been told or inferred.
+
+        So it must not come to know more: not from the shapes of the state, nor from sizes that became constants.
+        """
+        leading = order.needed(result.producer for result, _, _ in self.collected)
+        nodes = [node for node in self.body.walk() if node in leading and isinstance(node, Op) and node.outputs]
+        sizes = [x for node in nodes if node.output.entries is None for x in node.inputs if _is_computed_size(x)]
+        for node in nodes if sizes else ():
+            for value in node.outputs:
+                value.shape, value.entries = (None, None) if value.tensor is None else (value.shape, value.entries)
+        for value in sizes:
+            value.producer.keep, value.entries = True, None
 
 
 class Scan(family.Loop):
     """After the state come tensors of which the body gets one slice in each trip."""
+
+    returns_arguments = False  # ONNX Runtime would leave that output unwritten.
 
     @property
     def needs_state(self) -> bool:
@@ -154,7 +173,12 @@ class Scan(family.Loop):
             raise ValueError("before opset 9 it has a batch axis")
         if not 0 <= self.state_count <= len(self.outputs) == len(self.body.outputs):
             raise ValueError("its body does not fit its inputs and outputs")
-        super().infer_inside(inference)
+        infer_loop(self, inference)
+
+
+def _is_computed_size(value: Value) -> bool:
+    is_known = any(isinstance(entry, int) for entry in value.entries or ())
+    return is_known and value.tensor is None and value.dtype is dtypes.INT64 and value.rank == 1
 
 
 TABLE: dict[str, type[Node]] = {"If": If, "Loop": Loop, "Scan": Scan}

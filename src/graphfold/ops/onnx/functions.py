@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphfold.ir import dtypes
-from graphfold.ir.graph import ABSENT, Constant, Graph, Node, Value
+from graphfold.ir.graph import ABSENT, Constant, Node, Value
 from graphfold.ir.tensor import ArrayTensor, Tensor
-from graphfold.ops.families import control
+from graphfold.ops.families import calls
+from graphfold.ops.inference import Inference
 
 _LISTED_CONSTANTS = {
     "value_int": np.int64,
@@ -26,22 +27,10 @@ class Reference:
     """The node's class once it has no references."""
 
 
-class Call(control.Call):
-    """Each function has a subclass of its own."""
-
-    callee: ClassVar[Graph]
+class Call(calls.Call):
     defaults: ClassVar[Mapping[str, Any]] = {}
-    is_pure: ClassVar[bool] = False
     fits_model: ClassVar[bool] = False
     """The function imports no op set that the model lacks or has another version of."""
-
-    @property
-    def function(self) -> Graph:
-        return self.callee
-
-    @property
-    def pure(self) -> bool:  # type: ignore[override]
-        return self.is_pure
 
     @property
     def arguments(self) -> list[Value]:
@@ -58,6 +47,10 @@ class Call(control.Call):
         if any(given is ABSENT and formal.is_output for formal, given in pairs):
             return False
         return all(isinstance(setting, (int, float, str, tuple, Tensor)) for setting in settings)
+
+    def infer_inside(self, inference: Inference) -> None:
+        if self.may_inline:
+            super().infer_inside(inference)
 
     def instance(self, node: Node) -> Node:
         references = [setting for setting in node.attrs.values() if isinstance(setting, Reference)]

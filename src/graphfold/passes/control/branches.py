@@ -14,6 +14,7 @@ from graphfold.passes.control.editing import (
     is_available_outside,
     is_movable,
     lift,
+    outside,
     rebuild,
 )
 from graphfold.passes.control.inlining import can_inline, holds_kept, inline
@@ -27,15 +28,15 @@ from graphfold.rewrite.rule import Replacement, rule
 def decided_branch(node: Conditional, rw: Rewriter) -> Replacement:
     """If(c) is one of its branches, where constants, shapes or an enclosing If decide c."""
     branch = node.taken or _taken_around(node)
-    if branch is None or not can_inline(node, branch):
-        return None
-    return inline(rw, node, branch, node.arguments).outputs
+    if branch is not None and can_inline(node, branch):
+        inline(rw, node, branch, node.arguments)
+    return None
 
 
 def _taken_around(node: Conditional) -> Graph | None:
     graph = node.graph
     while (outer := graph.parent) is not None:
-        if isinstance(outer, Conditional) and len(outer.branches) == len(node.branches) == 2:
+        if isinstance(outer, Conditional) and outer.is_boolean and node.is_boolean:
             agrees = _agreement(outer.condition, node.condition)
             if agrees is not None:
                 return node.branches[(graph is outer.branches[0]) != agrees]
@@ -49,34 +50,33 @@ def _agreement(a: Value, b: Value) -> bool | None:
         return True
     if a.entries and b.entries and a.entries[0] + b.entries[0] == 1:
         return False
-    return False if _negates(a.producer, b) or _negates(b.producer, a) else None
+    return False if _negates(a, b) or _negates(b, a) else None
 
 
-def _negates(node: Node, value: Value) -> bool:
-    return isinstance(node, Not) and node.x is value
+def _negates(a: Value, b: Value) -> bool:
+    return (negation := a.made_by(Not)) is not None and negation.x is b
 
 
 @rule(Conditional, reading=Not)
 def negated_condition(node: Conditional, rw: Rewriter) -> Replacement:
     """If(Not(c), a, b) = If(c, b, a)."""
-    negation = node.condition.producer
-    if isinstance(negation, Not) and (attrs := node.attrs_swapped()) is not None:
-        rebuild(rw, node, [negation.x, *node.arguments], node.outputs, attrs)
+    if (negation := node.condition.made_by(Not)) and node.is_boolean:
+        rw.assign(node, attrs=node.attrs_swapped(), edited=True)
+        rw.set_input(node, 0, negation.x)
     return None
 
 
 @rule(Conditional)
 def same_in_each_branch(node: Conditional, rw: Rewriter) -> Replacement:
     """If(c, x, x) = x, and two outputs that are the same in each branch are one."""
-    if not node.bodies:
-        return None
     seen: dict[Hashable, Value] = {}
+    passed = {argument: given for given, argument in node.passed()}
     for output in node.outputs:
         if output.uses:
-            results = node.results(output.index)
-            contents, first = tuple(map(content, results)), origin(results[0])
-            if len(set(contents)) == 1 and is_available_outside(first, node.branches[0]):
-                rw.replace(output, lift(rw, first, node))
+            results = [origin(result) for result in node.results(output.index)]
+            contents = tuple(content(passed.get(result, result)) for result in results)
+            if len(set(contents)) == 1 and (same := outside(rw, results[0], node)):
+                rw.replace(output, same)
             elif not output.is_output:
                 rw.replace(output, seen.setdefault(contents, output))
     return None
@@ -86,17 +86,19 @@ def same_in_each_branch(node: Conditional, rw: Rewriter) -> Replacement:
 def unused_branch_output(node: Conditional, rw: Rewriter) -> Replacement:
     """The branches need not compute an output that nothing reads."""
     unused = {value.index for value in node.outputs if not value.uses}
-    if node.bodies and 0 < len(unused) < len(node.outputs) and not holds_kept(node):
+    if 0 < len(unused) < len(node.outputs) and node.can_drop_outputs and not holds_kept(node):
         for branch in node.bodies:
             drop_outputs(rw, branch, unused)
-        rebuild(rw, node, node.inputs, [value for value in node.outputs if value.uses])
+        rebuild(
+            rw, node, node.inputs, [value for value in node.outputs if value.uses], node.attrs_without(sorted(unused))
+        )
     return None
 
 
 @rule(Conditional)
 def common_start(node: Conditional, rw: Rewriter) -> Replacement:
     """What both branches compute from outer values is computed once, before them."""
-    if len(node.bodies) != 2:
+    if node.is_closed:
         return None
     first, second = node.bodies
     twins = {_work(inner, rw): inner for inner in second.nodes if _reads_outside(inner)}
@@ -120,7 +122,7 @@ def _work(node: Node, rw: Rewriter) -> Hashable:
 @rule(Conditional, phase=Phase.FINISH)
 def common_end(node: Conditional, rw: Rewriter) -> Replacement:
     """If(c, f(a), f(b)) = f(If(c, a, b))."""
-    if len(node.bodies) != 2:
+    if node.is_closed:
         return None
     for output in node.outputs:
         a, b = node.results(output.index)

@@ -7,6 +7,7 @@ Where one of those ranks makes a later op fail, the other branch is taken on eve
 from graphfold.ir.graph import Graph, Node
 from graphfold.ops.families.control import Conditional, Loop, Recurrent
 from graphfold.ops.families.linear import Convolution
+from graphfold.ops.families.matmul import Gemm
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.inference import Inference
 from graphfold.ops.trials import Snapshot, copy_facts
@@ -21,7 +22,7 @@ _LOOKAHEAD = 200
 @rule(Conditional)
 def failing_branch(node: Conditional, rw: Rewriter) -> Replacement:
     """An If is one branch where the other gives a rank that an op after it refuses."""
-    if len(node.bodies) != 2 or not rw.dialect.runs_every_node:
+    if not rw.dialect.runs_every_node:
         return None
     # An axis too many is the usual failure, and finding none takes longest.
     first, second = sorted(node.bodies, key=_ranks, reverse=True)
@@ -29,7 +30,8 @@ def failing_branch(node: Conditional, rw: Rewriter) -> Replacement:
         return None
     for branch, other in ((first, second), (second, first)):
         if can_inline(node, other) and _leads_to_failure(node, branch, Inference(rw.context.model.space)):
-            return inline(rw, node, other, node.arguments).outputs
+            inline(rw, node, other, node.arguments)
+            break
     return None
 
 
@@ -75,6 +77,8 @@ def _owner_in(graph: Graph, node: Node) -> Node:
 def _refuses_rank(node: Node) -> bool:
     if isinstance(node, Recurrent):
         needed: int | None = 3
+    elif isinstance(node, Gemm):
+        needed = 2
     elif isinstance(node, Convolution):
         needed = node.inputs[node.weights_slot].rank
     elif isinstance(node, Transpose):

@@ -21,10 +21,10 @@ from graphfold.rewrite.rule import Replacement, rule
 @rule(Loop)
 def loop_without_trips(node: Loop, rw: Rewriter) -> Replacement:
     """A loop that never runs gives its first state."""
-    if node.trips != 0 or holds_kept(node):
-        return None
-    empty = [_empty(final, rw) for _, final, _ in node.collected]
-    return [*(state.initial for state in node.carried), *empty]
+    if node.count_trips(rw.context.model.space) == 0 and not holds_kept(node):
+        state, start = rw.gates.start(node, [state.initial for state in node.carried])
+        rw.gates.finish(node, [*state, *(_empty(final, rw) for _, final, _ in node.collected)], start)
+    return None
 
 
 def _empty(value: Value, rw: Rewriter) -> Value | None:
@@ -35,18 +35,21 @@ def _empty(value: Value, rw: Rewriter) -> Value | None:
 @rule(Loop)
 def loop_of_one_trip(node: Loop, rw: Rewriter) -> Replacement:
     """A loop that runs once is its body, with an axis of size 1 on what it collects."""
-    if node.trips != 1 or not can_inline(node, node.body):
+    if node.count_trips(rw.context.model.space) != 1 or not can_inline(node, node.body):
         return None
     collected = node.collected
     if any(axis and result.rank is None for result, _, axis in collected):
         return None
-    arguments = node.first_arguments(rw)
-    if arguments is None:
-        return None
-    results = inline(rw, node, node.body, arguments).outputs[node.first_result :]
-    for index, (result, _, axis) in enumerate(collected, node.state_count):
-        results[index] = rw.unsqueeze(results[index], [axis_in(axis, (result.rank or 0) + 1)])
-    return results
+
+    def as_outputs(results: list[Value]) -> list[Value]:
+        results = results[node.first_result :]
+        for index, (result, _, axis) in enumerate(collected, node.state_count):
+            results[index] = rw.unsqueeze(results[index], [axis_in(axis, (result.rank or 0) + 1)])
+        return results
+
+    if (arguments := node.first_arguments(rw)) is not None:
+        inline(rw, node, node.body, arguments, as_outputs)
+    return None
 
 
 @rule(Loop)
@@ -63,9 +66,10 @@ def condition_in_body(node: Loop, rw: Rewriter) -> Replacement:
 @rule(Loop)
 def unchanging_state(node: Loop, rw: Rewriter) -> Replacement:
     """State that each trip hands on as it is, or sets to what it was at first, is its first value."""
-    for initial, argument, result, final in node.carried if node.bodies else ():
+    for initial, argument, result, final in node.carried:
         if origin(result) is argument or content(result) == content(initial):
-            rw.replace(argument, initial)
+            if not node.is_closed:
+                rw.replace(argument, initial)
             rw.replace(final, initial)
     return None
 
@@ -73,7 +77,7 @@ def unchanging_state(node: Loop, rw: Rewriter) -> Replacement:
 @rule(Loop)
 def unused_loop_output(node: Loop, rw: Rewriter) -> Replacement:
     """A loop need not collect what nothing reads, or carry state on which nothing else depends."""
-    if not node.bodies or all(value.uses for value in node.outputs) or holds_kept(node):
+    if not node.can_drop_outputs or all(value.uses for value in node.outputs) or holds_kept(node):
         return None
     body, carried = node.body, node.carried
     needed = _needed_in_body(node)
@@ -84,7 +88,7 @@ def unused_loop_output(node: Loop, rw: Rewriter) -> Replacement:
     states = {index for index in dropped if index < len(carried)}
     attrs = node.attrs_without([index - len(carried) for index in sorted(dropped - states)])
     drop_outputs(rw, body, {node.first_result + index for index in dropped})
-    body.inputs = [value for index, value in enumerate(body.inputs, -node.first_argument) if index not in states]
+    rw.assign(body, inputs=[value for i, value in enumerate(body.inputs, -node.first_argument) if i not in states])
     inputs = [value for index, value in enumerate(node.inputs, -node.first_initial) if index not in states]
     rw.remove([inner for inner in body.nodes if inner not in needed and is_removable(inner)])
     rebuild(rw, node, inputs, [value for value in node.outputs if value.index not in dropped], attrs)
@@ -109,7 +113,7 @@ def _needed_in_body(node: Loop) -> set[Node]:
 @rule(Loop, phase=Phase.FINISH)
 def loop_invariant(node: Loop, rw: Rewriter) -> Replacement:
     """What is the same in every trip is computed once, if the loop is sure to run or the op can't fail."""
-    if not node.bodies:
+    if node.is_closed:
         return None
     body, is_entered = node.body, node.is_entered
     for inner in list(body.nodes):

@@ -10,7 +10,6 @@ TABLE = [
     Listed("switches", "graphdef.switches.branches"),
     Listed("switches", "graphdef.switches.unrolling"),
     Listed("switches", "graphdef.switches.loops"),
-    Listed("switches", "graphdef.switches.calls"),
     Listed("idioms", "graphdef.idioms.biases"),
     Listed("idioms", "graphdef.idioms.conv1d"),
     Listed("idioms", "graphdef.idioms.copies"),

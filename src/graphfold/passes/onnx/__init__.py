@@ -9,7 +9,6 @@ from graphfold.rewrite.gates import Gates
 GATES = Gates
 TABLE = [
     Listed("sequences", "onnx.sequences"),
-    Listed("control", "onnx.functions"),
 ]
 
 

@@ -11,8 +11,7 @@ from functools import reduce
 from operator import and_
 
 from graphfold.ir.graph import Constant, Input, Node, Sink, Value
-from graphfold.ops.graphdef import library
-from graphfold.ops.graphdef.flow import ControlTrigger, Enter, Flow, Merge, Switch, has_effect
+from graphfold.ops.graphdef.flow import ControlTrigger, Enter, Flow, Merge, NoOp, Switch, has_effect
 from graphfold.ops.graphdef.signatures import is_reference
 from graphfold.passes.graphdef.switches.anchors import Anchors
 from graphfold.passes.graphdef.switches.conditions import Conditions, Edge, Frame, Tokens, edges_of, successors
@@ -29,8 +28,6 @@ class FlowGates(Gates):
         self._lost = 0
         """The tokens of the values that the current change has replaced."""
         self._restart()
-        if rw.graph is rw.context.model.graph:
-            library.link(rw.context.model)  # Functions may have become smaller, or pure.
 
     def _restart(self) -> None:
         self.conditions = Conditions(self.rw.graph)
@@ -43,7 +40,6 @@ class FlowGates(Gates):
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
-        """For a rule that itself sees to when each node runs."""
         was_suspended, self._is_suspended = self._is_suspended, True
         try:
             yield
@@ -51,11 +47,11 @@ class FlowGates(Gates):
             self._is_suspended = was_suspended
 
     def key(self, node: Node) -> Hashable:
-        return frozenset(node.controls) if node.controls else None
+        return node.graph, frozenset(node.controls) if node.controls else None
 
     def reaches(self, value: Value, site: Node) -> bool:
-        if self.is_plain:
-            return True
+        if self.is_plain or value.producer.graph is not site.graph:
+            return value.producer.graph is site.graph
         conditions = self.conditions
         if is_reference(value) or conditions.frame(value) is not conditions.frame(site):
             return False
@@ -114,6 +110,24 @@ class FlowGates(Gates):
             shared = reduce(and_, map(conditions.before, readers))
             anchors = self.anchors.find(edges_of(readers[0]), shared & lost & ~conditions.of(node))
             self._add_controls(node, [anchor for anchor in anchors if not conditions.of(anchor) & ~shared])
+
+    def start(self, node: Node, arguments: Sequence[Value]) -> tuple[Sequence[Value], list[Node]]:
+        """Nothing in a function starts before all its inputs are there. Other rules thin out the edges that say so."""
+        start = self._joined(edges_of(node), self.anchors.of_frame(self.conditions.frame(node)))
+        return [self.anchors.copy(value, start) if start else value for value in arguments], start
+
+    def finish(self, node: Node, results: Sequence[Value | None], effects: Sequence[Node]) -> None:
+        done = self._joined([*filter(None, results), *effects], ())
+        with self.suspended():
+            self.rw.replace_outputs(
+                node, [value and self.anchors.copy(value, done) if done else value for value in results]
+            )
+        self.redirect(node, done)
+
+    def _joined(self, edges: Sequence[Edge], otherwise: Sequence[Node]) -> list[Node]:
+        """One node with all the tokens of these edges, if they have any."""
+        anchors = self.anchors.find(edges, self.conditions.of_all(edges)) or otherwise
+        return [self.anchors.build(NoOp, "NoOp", [], 0, controls=anchors)] if anchors else []
 
     def wait(self, node: Node, edges: Sequence[Edge], tokens: Tokens) -> None:
         """Give the node these tokens, from upstream of these edges, unless it has them."""

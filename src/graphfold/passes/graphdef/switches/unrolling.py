@@ -8,9 +8,9 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import MAX_ENTRIES, Node, Value
 from graphfold.ops.copying import Copier
 from graphfold.ops.families.elementwise import And, Elementwise
-from graphfold.ops.graphdef import functional
 from graphfold.ops.graphdef.flow import Enter, Exit, LoopCond, Switch
 from graphfold.ops.op import Op
+from graphfold.passes.control.inlining import insert_copy
 from graphfold.passes.graphdef.switches.conditions import is_effect
 from graphfold.passes.graphdef.switches.frames import Loop, loop_of
 from graphfold.passes.graphdef.switches.gates import flow_gates
@@ -108,10 +108,7 @@ class _Trip(Copier):
                     node, x, [*(value.producer for value in predicate), *map(self.copies.__getitem__, node.controls)]
                 )
             else:
-                rw.insert(self.copy(node))
-
-    def blank(self, node: Node) -> Node:
-        return functional.linked_copy(node)
+                insert_copy(rw, self.copy(node))
 
     def _pass_on(self, node: Node, source: Value, controls: Sequence[Node]) -> None:
         copy = self.anchors.copy(source, controls)

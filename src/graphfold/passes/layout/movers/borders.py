@@ -1,4 +1,7 @@
-"""Layouts cross into and out of branches and loop bodies. A captured value crosses by itself."""
+"""Layouts cross into and out of branches and loop bodies. A captured value crosses by itself.
+
+The functions of a closed node state their shapes, so those stay as they are.
+"""
 
 from collections.abc import Sequence
 
@@ -19,7 +22,7 @@ class Branching(Mover):
 
     def __init__(self, node: Conditional) -> None:
         super().__init__(node)
-        for output in node.outputs:
+        for output in () if node.is_closed else node.outputs:
             index = output.index
             if rank := _common_rank([output, *node.results(index)]):
                 results = [Port(branch.outputs[index], span(rank), branch.sink, index) for branch in node.branches]
@@ -38,7 +41,7 @@ class Looping(Mover):
         super().__init__(node)
         sink = node.body.sink
         self.arguments: dict[Choice, Value] = {}
-        for index, state in enumerate(node.carried):
+        for index, state in enumerate(() if node.is_closed else node.carried):
             if rank := _common_rank(state):
                 inside = [
                     Port(state.argument, span(rank)),
@@ -48,7 +51,7 @@ class Looping(Mover):
                 self.arguments[choice] = state.argument
         self.choices = list(self.arguments)
         for result, final, axis in node.collected:
-            if final.rank and result.rank == final.rank - 1 and axis == 0:
+            if final.rank and result.rank == final.rank - 1 and axis == 0 and node.stacks_results:
                 inner = Port(result, span(final.rank)[1:], sink, node.first_result + final.index)
                 self.choices.append(
                     Choice(self, final.rank, [inner, self.writes(final.index)], lambda order: not order[0])
