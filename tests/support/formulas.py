@@ -1,13 +1,13 @@
 """Tiny ONNX models written as one Python expression: `Pad(Relu(x[1, 3, N, N]), [0, 0, 1, 1] * 2, mode="edge")`.
 
-    x[1, 3], y[...], z[...]   inputs of floats; with the same letter, the same input
-    i[1, 3], j[...]           inputs of integers from 0 to 2
-    B, N                      dynamic sizes, run as 1 and as 6
-    w[3, 4], p[3, 4]          random weights, and positive ones
-    flags[3, 4]               a random constant of bools
-    1, 0.5, [1, 2], None      constants of int64 and float32, and an input that is left out
-    outputs=2                 makes an op give a tuple
-    13: ...                   the opset, which is otherwise 18
+x[1, 3], y[...], z[...]   inputs of floats; with the same letter, the same input
+i[1, 3], j[...]           inputs of integers from 0 to 2
+B, N                      dynamic sizes, run as 1 and as 6
+w[3, 4], p[3, 4]          random weights, and positive ones
+flags[3, 4]               a random constant of bools
+1, 0.5, [1, 2], None      constants of int64 and float32, and an input that is left out
+outputs=2                 makes an op give a tuple
+13: ...                   the opset, which is otherwise 18
 """
 
 import re
@@ -86,10 +86,10 @@ def behind_layers(model):
     model = onnx.ModelProto.FromString(model.SerializeToString())
     for info in model.graph.input:
         declared, name = info.type.tensor_type, info.name
-        if declared.elem_type == TensorProto.FLOAT and len(declared.shape.dim) > 1:
-            if channels := declared.shape.dim[1].dim_value:
-                parameters = {f"{name}_{part}": np.full(channels, 0.25 * part, np.float32) for part in range(1, 5)}
-                model.graph.initializer.extend(numpy_helper.from_array(a, key) for key, a in parameters.items())
-                info.name = f"{name}_given"
-                model.graph.node.insert(0, helper.make_node("BatchNormalization", [info.name, *parameters], [name]))
+        channels = declared.shape.dim[1].dim_value if len(declared.shape.dim) > 1 else 0
+        if channels and declared.elem_type == TensorProto.FLOAT:
+            parameters = {f"{name}_{part}": np.full(channels, 0.25 * part, np.float32) for part in range(1, 5)}
+            model.graph.initializer.extend(numpy_helper.from_array(a, key) for key, a in parameters.items())
+            info.name = f"{name}_given"
+            model.graph.node.insert(0, helper.make_node("BatchNormalization", [info.name, *parameters], [name]))
     return model

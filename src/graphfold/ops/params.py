@@ -70,6 +70,13 @@ class Attr[T](Param[T]):
         node.attrs = attrs
 
 
+class StatedAttr[T](Attr[T]):
+    """One that is written even at its default, which some consumers don't know."""
+
+    def write(self, build: Builder, node: Node, setting: Any) -> None:
+        node.attrs = {**node.attrs, self.name: tuple(setting) if isinstance(setting, list) else setting}
+
+
 class RealAttr(Attr[float]):
     """A float32 in the file, and never an integer."""
 

@@ -1,5 +1,10 @@
 """Gives a target that the user has named another form for each that it lacks."""
 
+import numpy as np
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import Constant
+from graphfold.ops.families.elementwise import Greater
 from graphfold.ops.op import Op
 from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
@@ -16,4 +21,12 @@ def legalize(node: Op, rw: Rewriter) -> Replacement:
     return None
 
 
-RULES = [legalize]
+@rule(Constant, phase=Phase.LEGALIZE)
+def legalize_flags(node: Constant, rw: Rewriter) -> Replacement:
+    """A constant of bools that a chosen target lacks is a comparison of numbers."""
+    if node.tensor.dtype is not dtypes.BOOL or node.tensor.is_vast or not rw.audience.lacks(node):
+        return None
+    return rw.make(Greater, rw.constant(node.tensor.array().astype(np.float32)), rw.scalar(0, dtypes.FLOAT32))
+
+
+RULES = [legalize_flags, legalize]

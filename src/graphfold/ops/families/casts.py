@@ -1,6 +1,7 @@
 """Ops that change the element type: by value, or by reading the same bits another way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,10 +9,14 @@ from graphfold.errors import ModelError
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Value
 from graphfold.ops.axes import AxisMap, same_axes
-from graphfold.ops.families.elementwise import Unary, fitted
+from graphfold.ops.families.elementwise import Equal, Not, Unary, fitted
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Param
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 class Cast(Unary):
@@ -47,6 +52,14 @@ class Cast(Unary):
             if not ((wide > limits.min - 1.0) & (wide < limits.max + 1.0)).all():
                 return None  # Undefined in C, and so it differs by processor.
         return x.astype(target.numpy)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        x, source, target = self.x, self.x.dtype, self.to
+        if source is None or target is None or not source.native or not self.is_plain:
+            return
+        yield [build.make(Cast, x, to=target)]
+        if target is dtypes.BOOL and source is not dtypes.BOOL:
+            yield [build.make(Not, build.make(Equal, x, build.scalar(0, source)))]
 
 
 def _is_real(dtype: DType) -> bool:

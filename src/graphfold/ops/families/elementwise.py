@@ -225,16 +225,21 @@ class Pow(Elementwise):
             yield [square if exponent.scalar == 2 else build.make(Mul, square, x)]
 
 
-class Minimum(Elementwise):
+class _Extreme(Elementwise):
+    commutative = True
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [reduce(lambda a, b: build.with_data(self, a, b), self.data)]
+
+
+class Minimum(_Extreme):
     kernel = _variadic(np.minimum)
     on_sizes = _variadic(dims.minimum)
-    commutative = True
 
 
-class Maximum(Elementwise):
+class Maximum(_Extreme):
     kernel = _variadic(np.maximum)
     on_sizes = _variadic(dims.maximum)
-    commutative = True
 
 
 class Neg(Unary):
@@ -337,10 +342,26 @@ class Clip(Unary):
 # Comparison and logic
 
 
+def as_numbers(build: Builder, flags: Sequence[Value]) -> list[Value]:
+    return [build.make(Where, flag, *(build.scalar(number, dtypes.FLOAT32) for number in (1, 0))) for flag in flags]
+
+
+def _is_a_number(build: Builder, x: Value) -> Iterator[Value]:
+    if x.dtype is not None and x.dtype.is_float and x.dtype.native:
+        yield build.make(Equal, x, x)
+        yield build.make(LessOrEqual, x, build.scalar(math.inf, x.dtype))
+
+
 class Equal(Predicate):
     kernel = np.equal
     on_sizes = dims.equal
     commutative = True
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        a, b = self.data
+        if a.dtype is dtypes.BOOL:
+            yield [build.make(Equal, *as_numbers(build, self.data))]
+        yield from ([test] for test in _is_a_number(build, a) if a is b)
 
 
 class NotEqual(Predicate):
@@ -384,6 +405,9 @@ class GreaterOrEqual(Predicate):
 class IsNaN(Predicate):
     kernel = np.isnan
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield from ([build.make(Not, test)] for test in _is_a_number(build, self.x))
+
 
 class Not(Predicate):
     kernel = np.logical_not
@@ -398,11 +422,17 @@ class And(Predicate):
     on_sizes = dims.minimum
     commutative = True
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [build.make(Greater, build.make(Mul, *as_numbers(build, self.data)), build.scalar(0, dtypes.FLOAT32))]
+
 
 class Or(Predicate):
     kernel = np.logical_or
     on_sizes = dims.maximum
     commutative = True
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [build.make(Greater, build.make(Add, *as_numbers(build, self.data)), build.scalar(0, dtypes.FLOAT32))]
 
 
 class Where(Elementwise):
@@ -413,6 +443,10 @@ class Where(Elementwise):
 
     def infer_dtype(self) -> DType | None:
         return self.inputs[1].dtype or self.inputs[2].dtype
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        test, then, otherwise = self.data
+        yield [build.make(Where, build.make(Not, test), otherwise, then)]
 
 
 class Identity(Unary):

@@ -1,7 +1,7 @@
 """Ops that read shapes, and ops that make tensors from sizes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Value
+from graphfold.ops.families.reshaping import Reshape
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.op import Op, PartialShape, vector_length
 from graphfold.ops.params import IntsOperand, Param, real
@@ -51,6 +52,11 @@ class ShapeOf(Measure):
     def infer_entries(self) -> Sequence[Shape] | None:
         shape, axes = self.x.shape, self.axes
         return None if shape is None or axes is None else [shape[axes.start : axes.stop]]
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        axes, dtype = self.axes, self.output.dtype
+        if axes and dtype is not None:
+            yield [build.pick(self.build(build, self.x, range(self.x.rank or 0), dtype), axes)]
 
 
 class SizeOf(Measure):
@@ -125,3 +131,12 @@ class Range(Op):
         if start.dtype.kind == "f" and not np.array_equal(exact[:-1] + step, exact[1:]):
             return None
         return np.asarray(exact)
+
+
+def reshaped_like(build: Builder, x: Value, model: Value) -> Value:
+    """`x` in the shape of a tensor of known rank, which is measured if no constant will do."""
+    shape = model.shape or ()
+    if (target := build.native(Reshape).constant_target(x.shape, shape)) is not None:
+        return build.reshape(x, target)
+    sizes = build.native(ShapeOf).build(build, model, range(len(shape)), build.dialect.index_dtype)
+    return build.make(Reshape, x, target=sizes)

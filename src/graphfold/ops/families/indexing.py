@@ -1,6 +1,7 @@
 """Ops that read or write elements at computed positions."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Value
 from graphfold.ops.axes import AxisMap, Order, moved, span, without
+from graphfold.ops.families.selecting import Gather
 from graphfold.ops.op import Op, PartialShape, axis_in
 from graphfold.ops.params import Attr, Fixed, Param
 
@@ -35,6 +37,17 @@ class GatherND(Op):
             return None
         batch = np.indices(indices.shape[:-1], sparse=True)[: self.batch_dims]
         return np.asarray(x[(*batch, *np.moveaxis(indices, -1, 0))], x.dtype)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """Constant positions are those of a Gather, once the axes that they index are one."""
+        shape, indices = self.x.static_shape, self.inputs[1].array
+        if shape is None or indices is None or self.batch_dims or 0 in shape or not indices.size or (indices < 0).any():
+            return
+        indexed, rest = shape[: indices.shape[-1]], shape[indices.shape[-1] :]
+        if (indices < indexed).all() and (result := self.output.static_shape):
+            positions = np.ravel_multi_index(tuple(np.moveaxis(indices, -1, 0)), indexed).ravel().tolist()
+            rows = build.reshape(self.x, (math.prod(indexed), *rest))
+            yield [build.reshape(build.make(Gather, rows, build.ints(positions), axis=0), result)]
 
 
 class OneHot(Op):

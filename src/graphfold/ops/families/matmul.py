@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
 from graphfold.ops.axes import AxisMap, Order, span
+from graphfold.ops.families.elementwise import Add, Mul
+from graphfold.ops.families.reshaping import Reshape
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Fixed, Param
 
@@ -78,6 +80,11 @@ class MatMul(Op):
         a, b = (x.swapaxes(-1, -2) if swap else x for x, swap in ((a, self.transpose_a), (b, self.transpose_b)))
         return np.asarray(a @ b)
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        a, b = self.data
+        if b.rank == 1 and a.rank and not (self.transpose_a or self.transpose_b):
+            yield [build.squeeze(build.make(MatMul, a, build.unsqueeze(b, [1])), [a.rank - 1])]
+
 
 class Gemm(MatMul):
     """alpha * a @ b + beta * bias, on matrices."""
@@ -88,6 +95,17 @@ class Gemm(MatMul):
     @property
     def bias(self) -> Value | None:
         return self.operand(2)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        flagged = zip(self.data, (self.transpose_a, self.transpose_b), strict=True)
+        if (dtype := self.x.dtype) is None or not dtype.is_float:
+            return
+
+        def scaled(x: Value, factor: float) -> Value:
+            return x if factor == 1 else build.make(Mul, x, build.scalar(factor, dtype))
+
+        y = scaled(build.make(MatMul, *(build.transpose(x, (1, 0)) if flag else x for x, flag in flagged)), self.alpha)
+        yield [y if self.bias is None or not self.beta else build.make(Add, y, scaled(self.bias, self.beta))]
 
 
 class Einsum(Op):
@@ -126,6 +144,45 @@ class Einsum(Op):
         if data[0].dtype.kind not in "iuf" or data[0].dtype.itemsize < 4:
             return None
         return np.asarray(np.einsum(self.equation, *data, optimize=True))
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """Of two tensors, where each axis of one is also the other's or the result's, it is one batched product."""
+        terms = self.terms
+        if terms is None or len(terms) != 3 or any(len({*term}) < len(term) for term in terms):
+            return
+        left, right, result = terms
+        batch = [name for name in result if name in left and name in right]
+        rows, columns = ([name for name in result if name not in other] for other in (right, left))
+        inner = [name for name in left if name not in result]
+        sizes = self._sizes(terms)
+        # A MatMul broadcasts its batch axes too, but not the one that it sums over.
+        if {*inner} != {*right} - {*result} or any(
+            size != sizes[name] and name in inner
+            for term, x in zip(terms, self.data, strict=False)
+            for name, size in zip(term, x.shape or (), strict=True)
+        ):
+            return
+        a = _as_matrices(build, self.data[0], left, batch, rows, inner)
+        b = _as_matrices(build, self.data[1], right, batch, inner, columns)
+        if a is not None and b is not None:
+            names, product = batch + rows + columns, build.make(MatMul, a, b)
+            if (y := _reshaped(build, product, tuple(sizes[name] for name in names))) is not None:
+                yield [build.transpose(y, [names.index(name) for name in result])]
+
+
+def _as_matrices(
+    build: Builder, x: Value, term: list[str], batch: list[str], rows: list[str], columns: list[str]
+) -> Value | None:
+    x = build.transpose(x, [term.index(name) for name in batch + rows + columns])
+    shape, first, second = x.shape or (), len(batch), len(batch + rows)
+    return _reshaped(build, x, (*shape[:first], dims.product(shape[first:second]), dims.product(shape[second:])))
+
+
+def _reshaped(build: Builder, x: Value, shape: Shape) -> Value | None:
+    if x.shape == shape:
+        return x
+    target = build.native(Reshape).constant_target(x.shape, shape)
+    return None if target is None else build.reshape(x, target)
 
 
 def _spelt_out(term: str, hidden: int) -> list[str]:

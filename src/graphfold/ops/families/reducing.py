@@ -1,6 +1,7 @@
 """Ops that combine the elements along some axes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -90,6 +91,13 @@ class Reduce(Op):
             return build.clone(self, inputs).outputs
         return build.clone(self, inputs, axes=sorted(moved(self.reduced or (), order))).outputs
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """Over one more axis, of size 1."""
+        rank, axes = self.x.rank, self.reduced
+        if rank is not None and axes and self.output.dtype is self.x.dtype:
+            wider = build.with_data(self, build.unsqueeze(self.x, [rank]), axes=[*axes, rank])
+            yield [build.squeeze(wider, [rank]) if self.keep_dims else wider]
+
 
 class ReduceSum(Reduce):
     kernel = staticmethod(np.sum)
@@ -108,14 +116,21 @@ class ReduceMean(Reduce):
     keeps_single = True
 
 
-class ReduceMin(Reduce):
+class _Extreme(Reduce):
+    keeps_single = True
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """One axis at a time."""
+        if axes := self.reduced:
+            yield [reduce(lambda x, axis: build.with_data(self, x, axes=[axis]), reversed(axes), self.x)]
+
+
+class ReduceMin(_Extreme):
     kernel = staticmethod(np.min)
-    keeps_single = True
 
 
-class ReduceMax(Reduce):
+class ReduceMax(_Extreme):
     kernel = staticmethod(np.max)
-    keeps_single = True
 
 
 class Softmax(AlongAxis):

@@ -1,12 +1,14 @@
 """Ops that change the resolution of an image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Value
+from graphfold.ops.axes import inverse, permute
 from graphfold.ops.families.linear import Spatial
+from graphfold.ops.families.reshaping import Reshape
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Fixed, Param
 
@@ -59,6 +61,25 @@ class BlockShuffle(Spatial):
     def shuffled(channels: Dim, sizes: Sequence[Dim], block: int) -> tuple[Dim, list[Dim]]:
         """The channels and the spatial sizes of the result."""
         raise NotImplementedError
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """The channels and the pixels are split into their parts, which are reordered and joined again."""
+        source, result = self.x.shape, self.output.shape
+        if source is None or result is None:
+            return
+        is_deep = isinstance(self, DepthToSpace)
+        batch, *rest = source if is_deep else result
+        channels, rows, columns = (rest[2], *rest[:2]) if self.channels_last else rest
+        parts = (batch, dims.floor_div(channels, self.block**2), rows, self.block, columns, self.block)
+        channel = (3, 5, 1) if self.blocks_first else (1, 3, 5)
+        deep, wide = (
+            ((0, 2, 4, *channel), (0, 2, 3, 4, 5, 1)) if self.channels_last else ((0, *channel, 2, 4), range(6))
+        )
+        before, after = (deep, wide) if is_deep else (wide, deep)
+        there = build.native(Reshape).constant_target(source, permute(parts, before))
+        back = build.native(Reshape).constant_target(permute(parts, after), result)
+        if there is not None and back is not None:
+            yield [build.reshape(build.transpose(build.reshape(self.x, there), permute(inverse(before), after)), back)]
 
 
 class DepthToSpace(BlockShuffle):

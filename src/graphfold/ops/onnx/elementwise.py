@@ -1,15 +1,16 @@
 """ONNX's elementwise ops and casts."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from graphfold.ir import dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array, DType
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, same_axes
 from graphfold.ops.families import casts
 from graphfold.ops.families import elementwise as family
@@ -17,6 +18,9 @@ from graphfold.ops.families.elementwise import Elementwise, Predicate, Unary, po
 from graphfold.ops.onnx.types import TypeAttr
 from graphfold.ops.op import TensorType
 from graphfold.ops.params import Param
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
 
 
 class Cast(casts.Cast):
@@ -89,6 +93,42 @@ class Sum(family.Add):
     kernel = staticmethod(_total)
 
 
+class Mean(Elementwise):
+    @staticmethod
+    def kernel(*operands: Array) -> Array:
+        return _total(*operands) / len(operands)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if (dtype := self.x.dtype) is dtypes.FLOAT32:
+            yield [
+                build.make(
+                    family.Div, reduce(partial(build.make, family.Add), self.data), build.scalar(len(self.data), dtype)
+                )
+            ]
+
+
+class Swish(family.Smooth):
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if (dtype := self.x.dtype) is dtypes.FLOAT32:
+            scaled = build.make(family.Mul, self.x, build.scalar(self.attrs.get("alpha", 1), dtype))
+            yield [build.make(family.Mul, self.x, build.make(family.Sigmoid, scaled))]
+
+
+class IsInf(Predicate):
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        above, below = (self.attrs.get(f"detect_{sign}", 1) for sign in ("positive", "negative"))
+        if (dtype := self.x.dtype) is dtypes.FLOAT32 and (above or below):
+            x = build.make(family.Abs if above else family.Neg, self.x) if below else self.x
+            yield [build.make(family.Greater, x, build.scalar(float(np.finfo(np.float32).max), dtype))]
+
+
+class Xor(Predicate):
+    kernel = np.logical_xor
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [build.make(family.Not, build.make(family.Equal, *family.as_numbers(build, self.data)))]
+
+
 def widened(array: Array) -> Array:
     """In the type that runtimes compute it in."""
     return array.astype(np.float32) if array.dtype == np.float16 else array
@@ -114,7 +154,7 @@ TABLE: dict[str, type[Node]] = {
     "Pow": family.Pow,
     "Min": family.Minimum,
     "Max": family.Maximum,
-    "Mean": pointwise(lambda *operands: _total(*operands) / len(operands)),
+    "Mean": Mean,
     "Neg": family.Neg,
     "Abs": family.Abs,
     "Sqrt": family.Sqrt,
@@ -129,7 +169,9 @@ TABLE: dict[str, type[Node]] = {
     "Relu": family.Relu,
     "Tanh": family.Tanh,
     "Sigmoid": family.Sigmoid,
-    **dict.fromkeys("Celu Elu Selu Shrink Swish ThresholdedRelu".split(), Unary),
+    "Swish": Swish,
+    **dict.fromkeys("Celu Elu Selu".split(), family.Smooth),
+    **dict.fromkeys("Shrink ThresholdedRelu".split(), Unary),
     # Comparison and logic
     "Equal": family.Equal,
     "Less": family.Less,
@@ -137,11 +179,11 @@ TABLE: dict[str, type[Node]] = {
     "Greater": family.Greater,
     "GreaterOrEqual": family.GreaterOrEqual,
     "IsNaN": family.IsNaN,
-    "IsInf": Predicate,
+    "IsInf": IsInf,
     "Not": family.Not,
     "And": family.And,
     "Or": family.Or,
-    "Xor": pointwise(np.logical_xor, Predicate),
+    "Xor": Xor,
     "Where": family.Where,
     "BitwiseNot": _unary(np.invert),
     "BitwiseAnd": pointwise(np.bitwise_and),

@@ -1,7 +1,7 @@
 """ONNX's convolutions, pools and batch normalization."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from graphfold.ir import dims, dtypes
@@ -12,8 +12,9 @@ from graphfold.ops.axes import AxisMap, Order, moved, same_axes
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.reducing import ReduceMean
+from graphfold.ops.onnx.movement import Pad
 from graphfold.ops.op import Op, PartialShape, TensorType
-from graphfold.ops.params import Attr, Ints, RealAttr
+from graphfold.ops.params import Attr, Ints, RealAttr, StatedAttr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 class _Windowed(linear.Windowed):
     pads = Attr[Ints]("pads", ())
     auto_pad = Attr("auto_pad", "NOTSET")
+    strides = StatedAttr[Ints]("strides", ())
 
     @property
     def kernel(self) -> Sequence[Dim] | None:
@@ -39,9 +41,36 @@ class _Windowed(linear.Windowed):
         padding = [None if auto_pad.startswith("SAME") else (pads[i], pads[count + i]) for i in range(count)]
         return [Sliding(*axis) for axis in zip(kernel, strides, dilations, padding, strict=True)]
 
-    def _padded(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]], **params: int) -> Value:
+    def _padded(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]], **params: object) -> Value:
         before, after = zip(*padding, strict=True)
         return build.with_data(self, x, pads=before + after, auto_pad="NOTSET", **params)
+
+    @property
+    def _amounts(self) -> Sequence[tuple[int, int]] | None:
+        """Its padding, also where that is automatic but the sizes are known."""
+        amounts = []
+        for axis, size in zip(self.sliding or (), self.spatial_sizes(self.x) or (), strict=False):
+            total = (axis.positions(size) - 1) * axis.stride + axis.extent - size
+            if axis.padding is not None:
+                amounts.append(axis.padding)
+            elif isinstance(total, int) and total >= 0 and axis.dilation == 1:
+                halves = total // 2, total - total // 2
+                amounts.append(halves[::-1] if self.auto_pad == "SAME_LOWER" else halves)
+        return amounts if amounts and len(amounts) + 2 == self.x.rank else None
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """With its strides stated, then its padding too, then with a Pad of its own."""
+        if self.sliding is None or not isinstance(self, (Conv, Pool)):
+            return
+        strides = [axis.stride for axis in self.sliding]
+        yield build.clone(self, strides=strides).outputs
+        amounts, fill = self._amounts, self.padding_fill
+        if amounts is None or self.attrs.get("ceil_mode", 0) or len(self.outputs) > 1:
+            return
+        yield [self._padded(build, self.x, amounts, strides=strides)]
+        if fill is not None and self.x.dtype is not None and self.x.dtype.is_float:
+            padded = Pad.build(build, self.x, [(0, 0), (0, 0), *amounts], fill)
+            yield [self._padded(build, padded, [(0, 0)] * len(amounts), strides=strides)]
 
 
 class _Filtering(_Windowed):

@@ -1,25 +1,28 @@
 """ONNX's ops that move elements about, read shapes, or make tensors from sizes."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array, DType
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import ABSENT, Node, Value
 from graphfold.ir.tensor import ArrayTensor, Tensor
 from graphfold.ops.axes import AxisMap, Order, moved, same_axes, span
 from graphfold.ops.families import generating, reshaping, selecting, slicing
 from graphfold.ops.families.slicing import Cut
+from graphfold.ops.onnx.images import as_image
 from graphfold.ops.op import axes_in, vector_length
-from graphfold.ops.params import Attr, Fixed, Ints, IntsOperand, Param
+from graphfold.ops.params import Attr, Fixed, Ints, IntsOperand, Param, RealAttr, StatedAttr
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
 
 _FAR = 2**63 - 1
+_MOST_RUNS = 16
 
 
 class _Perm(Attr[Ints | None]):
@@ -55,6 +58,11 @@ class Squeeze(reshaping.Squeeze):
 class Unsqueeze(reshaping.Unsqueeze):
     axes = IntsOperand(1, attr="axes", since=13)
     takes_many = True
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield from super().decompositions(build)
+        if added := self.added:
+            yield [reduce(lambda x, axis: build.unsqueeze(x, [axis]), added, self.x)]
 
 
 class Flatten(reshaping.Flatten):
@@ -101,6 +109,18 @@ class Slice(slicing.Slice):
         axes = moved(self.sliced or (), order)
         return build.clone(self, inputs, axes=axes if self.version < 10 else build.ints(axes, inputs[1].dtype)).outputs
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield from super().decompositions(build)
+        if self.axes == () and (sliced := self.sliced):
+            yield build.clone(
+                self, axes=sliced if self.version < 10 else build.ints(sliced, self.inputs[1].dtype)
+            ).outputs
+        windows, cuts, x = self.windows, (self.cuts or {}).values(), self.x
+        if windows and self.output.static_shape and x.static_shape and all(cut and cut.is_constant for cut in cuts):
+            for axis, (first, length, step) in cast(dict[int, tuple[int, int, int]], windows).items():
+                x = build.make(Gather, x, build.ints(range(first, first + length * step, step)), axis=axis)
+            yield [x]
+
 
 def _as_python_cut(start: Dim, end: Dim, step: int, size: Dim) -> Cut | None:
     if step > 0:
@@ -124,7 +144,7 @@ class Concat(selecting.Concat):
 
 
 class Split(selecting.Split):
-    axis = Attr("axis", 0)
+    axis = StatedAttr("axis", 0)
     sizes = IntsOperand(1, (), attr="split", since=13)
 
     def part_sizes(self, size: Dim) -> Sequence[Dim | None]:
@@ -138,15 +158,43 @@ class Split(selecting.Split):
         last = selecting.as_size(size - part * (count - 1)) if "num_outputs" in self.attrs else part
         return [*[part] * (count - 1), last]
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield build.clone(self, axis=self.axis).outputs
+        yield from super().decompositions(build)
+
 
 class Gather(selecting.Gather):
     axis = Attr("axis", 0)
     wraps = True
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """A few constant positions are slices, one for each run of neighbours."""
+        axis, positions = self.position, self.indices.ints
+        size = None if axis is None else (self.x.shape or ())[axis]
+        if axis is None or not positions or self.indices.rank != 1 or not isinstance(size, int) or not size:
+            return
+        runs: list[range] = []
+        for position in (position % size for position in positions):
+            first = runs.pop().start if runs and runs[-1].stop == position else position
+            runs.append(range(first, position + 1))
+        if len(runs) <= _MOST_RUNS:
+            parts = [Slice.build(build, self.x, {axis: Cut(run.start, run.stop)}) for run in runs]
+            yield [build.make(Concat, *parts, axis=axis) if parts[1:] else parts[0]]
+
 
 class Pad(selecting.Pad):
     pads = IntsOperand(1, attr="pads", since=11)
     axes = IntsOperand(3, ())
+    stated_mode = StatedAttr("mode", "constant")
+    stated_fill = RealAttr("value", 0)
+
+    @classmethod
+    def build(cls, build: Builder, x: Value, amounts: Sequence[tuple[Dim, Dim]], fill: float) -> Value:
+        params = {"pads": [pair[side] for side in (0, 1) for pair in amounts], "stated_mode": "constant"}
+        if build.dialect.version < 11:
+            return build.make(Pad, x, stated_fill=fill, **params)
+        assert x.dtype is not None
+        return build.make(Pad, x, ABSENT, build.scalar(fill, x.dtype) if fill else ABSENT, **params)
 
     @property
     def amounts(self) -> Sequence[tuple[Dim, Dim]] | None:
@@ -160,7 +208,7 @@ class Pad(selecting.Pad):
 
     @property
     def mode(self) -> str:
-        return str(self.attrs.get("mode", "constant"))
+        return self.stated_mode
 
     @property
     def fill(self) -> float | None:
@@ -171,7 +219,7 @@ class Pad(selecting.Pad):
     def with_amounts(self, build: Builder, x: Value, amounts: Sequence[tuple[Dim, Dim]]) -> Value | None:
         pads = [pair[side] for side in (0, 1) for pair in amounts]
         is_constant = all(isinstance(amount, int) for amount in pads)
-        return build.with_data(self, x, pads=pads, axes=()) if is_constant else None
+        return build.with_data(self, x, pads=pads, axes=(), stated_mode=self.mode) if is_constant else None
 
     def axis_map(self) -> AxisMap | None:
         return None if self.axes is None else super().axis_map()
@@ -182,6 +230,28 @@ class Pad(selecting.Pad):
         positions = [*order, *(len(order) + axis for axis in order)]
         pads = build.pick(inputs[1], positions) if self.pads is None else [self.pads[i] for i in positions]
         return build.clone(self, inputs, pads=pads).outputs
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield build.clone(self, stated_mode=self.mode).outputs
+        amounts = [(a, b) for a, b in self.amounts or () if isinstance(a, int) and isinstance(b, int)]
+        if not amounts or len(amounts) != self.x.rank:
+            return
+        cuts = {axis: Cut(max(-a, 0), min(b, 0) or None) for axis, (a, b) in enumerate(amounts) if min(a, b) < 0}
+        added = [(max(a, 0), max(b, 0)) for a, b in amounts]
+        padded = [axis for axis, pair in enumerate(added) if any(pair)]
+        if cuts and {*cuts} & {*padded} and self.mode != "constant":
+            return  # Runtimes differ on whether they mirror what is cropped.
+
+        def pad(x: Value, amounts: Sequence[tuple[int, int]]) -> Value:
+            return (self.with_amounts(build, x, amounts) if padded else None) or x
+
+        def cropped() -> Value:
+            return Slice.build(build, self.x, cuts) if cuts else self.x
+
+        yield [pad(cropped(), added)]
+        yield from as_image(
+            build, cropped(), padded, lambda x, axes: pad(x, [(0, 0) if a is None else added[a] for a in axes])
+        )
 
 
 class ShapeOf(generating.ShapeOf):

@@ -1,13 +1,21 @@
 """ONNX's ops over time: recurrent layers and attention."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from graphfold.ir import dims
+import numpy as np
+
+from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim, Shape
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import control, fused
 from graphfold.ops.op import Op, PartialShape, TensorType
 from graphfold.ops.params import Attr
+
+if TYPE_CHECKING:
+    from graphfold.ops.builder import Builder
+
+_LARGEST_MASK = 2**20
 
 
 class Recurrent(control.Recurrent):
@@ -64,6 +72,22 @@ class Attention(fused.Attention):
         if len(shape) != 3:
             return shape
         return shape[0], self.attrs[count], shape[1], dims.floor_div(shape[2], self.attrs[count])
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """Without a cache or a mask, whose rows may be masked throughout. It may be causal, at known sizes."""
+        queries, keys, values = self.data
+        shapes = [shape for x in self.data if (shape := x.shape) is not None and len(shape) == 4]
+        is_plain = {*self.attrs} <= {"scale", "is_causal"} and len(self.inputs) == 3
+        if not is_plain or len(shapes) < 3 or shapes[0][1] != shapes[1][1] or not isinstance(shapes[0][3], int):
+            return
+        if any(x.dtype is not dtypes.FLOAT32 for x in self.data) or any(value.uses for value in self.outputs[1:]):
+            return
+        rows, columns = shapes[0][2], shapes[1][2]
+        if not self.attrs.get("is_causal"):
+            yield [self._attended(build, queries, keys, values, None)]
+        elif isinstance(rows, int) and isinstance(columns, int) and rows * columns <= _LARGEST_MASK:
+            future = build.constant(np.triu(np.full((rows, columns), -np.inf, np.float32), 1))
+            yield [self._attended(build, queries, keys, values, future)]
 
 
 class LinearAttention(Op):

@@ -1,6 +1,6 @@
 """ONNX's reductions, and its ops that work along one axis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from graphfold.ir import dtypes
@@ -8,6 +8,8 @@ from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, ends_with, ends_with_any_order_of, span
 from graphfold.ops.families import reducing as family
+from graphfold.ops.families.generating import reshaped_like
+from graphfold.ops.families.reshaping import Flatten
 from graphfold.ops.families.selecting import AlongAxis, as_size
 from graphfold.ops.op import TensorType
 from graphfold.ops.params import Attr, IntOperand, Ints, IntsOperand
@@ -81,6 +83,14 @@ class Normalizing(AlongAxis):
 
     def permuted(self, build: Builder, order: Order, inputs: list[Value]) -> Sequence[Value]:
         return super().permuted(build, order, inputs) if self.version >= 13 else build.clone(self, inputs).outputs
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield build.clone(self, axis=self.axis).outputs
+        shape, first = self.x.shape, self.position
+        if self.version < 13 and shape is not None and first is not None:
+            rows = build.make(Flatten, self.x, axis=first)
+            yield [reshaped_like(build, build.with_data(self, rows, axis=1), self.x)]
+        yield from super().decompositions(build)
 
 
 class Hardmax(Normalizing):

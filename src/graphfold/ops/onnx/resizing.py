@@ -1,7 +1,7 @@
 """ONNX's Resize, Upsample, DepthToSpace and SpaceToDepth."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +13,9 @@ from graphfold.ops.axes import AxisMap, Order, moved, permute, same_axes, span
 from graphfold.ops.families import resizing
 from graphfold.ops.families.elementwise import Add
 from graphfold.ops.families.selecting import as_size
+from graphfold.ops.onnx.images import as_image
 from graphfold.ops.op import PartialShape, axes_in
-from graphfold.ops.params import Attr, Ints, Param, real
+from graphfold.ops.params import Attr, Ints, Param, StatedAttr, real
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -27,10 +28,12 @@ class Resize(resizing.Resize):
 
     axes = Attr[Ints]("axes", ())
     fixed_scales = Attr[tuple[float, ...]]("scales", ())
+    mode = StatedAttr("mode", "nearest")
+    coordinates = StatedAttr("coordinate_transformation_mode", "half_pixel")
 
     @property
     def interpolates(self) -> bool:
-        return bool(self.attrs.get("mode", "nearest") != "nearest")
+        return self.mode != "nearest"
 
     @property
     def changes_nothing(self) -> bool:
@@ -39,8 +42,8 @@ class Resize(resizing.Resize):
         return self._spares_other_axes
 
     def averages_pixels(self, channel_axis: int) -> bool:
-        worked = self._worked_axes
-        is_plain = self.attrs.get("mode", "nearest") in ("nearest", "linear") and not self.attrs.get("antialias", 0)
+        worked = self.worked_axes
+        is_plain = self.mode in ("nearest", "linear") and not self.attrs.get("antialias", 0)
         return is_plain and self._spares_other_axes and worked is not None and not {0, channel_axis} & {*worked}
 
     def on_channels(self, build: Builder, x: Value, channel_axis: int, added: int) -> Value:
@@ -55,11 +58,11 @@ class Resize(resizing.Resize):
         """Whether an axis that keeps its size keeps its elements too."""
         if self.attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch":
             return False
-        return self.attrs.get("coordinate_transformation_mode") not in ("tf_crop_and_resize", "tf_half_pixel_for_nn")
+        return self.coordinates not in ("tf_crop_and_resize", "tf_half_pixel_for_nn")
 
     @property
     def _crops(self) -> bool:
-        return bool(self.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize")
+        return self.coordinates == "tf_crop_and_resize"
 
     @property
     def _target_slot(self) -> int:
@@ -102,7 +105,7 @@ class Resize(resizing.Resize):
         return _in_proportion(sizes, targets, larger=policy == "not_smaller")
 
     @property
-    def _worked_axes(self) -> list[int] | None:
+    def worked_axes(self) -> list[int] | None:
         shape, result, scales = self.x.shape, self.output.shape, self._scales
         if shape is None or result is None:
             return None
@@ -112,7 +115,7 @@ class Resize(resizing.Resize):
         return [axis for axis in listed if self._target_slot != _SIZES_SLOT or shape[axis] != result[axis]]
 
     def axis_map(self) -> AxisMap | None:
-        rank, worked = self.x.rank, self._worked_axes
+        rank, worked = self.x.rank, self.worked_axes
         if rank is None or worked is None or self._crops or self.attrs.get("antialias", 0):
             return None
         if not self.interpolates:
@@ -135,6 +138,26 @@ class Resize(resizing.Resize):
             return build.clone(self, inputs, fixed_scales=permute(self.fixed_scales, order)).outputs
         inputs[self._target_slot] = build.pick(inputs[self._target_slot], order)
         return build.clone(self, inputs).outputs
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """With its modes stated, and with a scale or a size for every axis."""
+        if self.version < 11:
+            return
+        modes = {"mode": self.mode, "coordinates": self.coordinates}
+        yield build.clone(self, **modes).outputs
+        rank, worked, scales, sizes = self.x.rank, self.worked_axes, self._scales, self.output.static_shape
+        if rank is None or worked is None or not self._spares_other_axes or (scales is None and sizes is None):
+            return
+
+        def resize(x: Value, axes: Sequence[int | None]) -> Value:
+            targets = dict(enumerate(sizes or ()) if scales is None else zip(self._listed(rank), scales, strict=True))
+            inputs = [x, *self.inputs[1:]]
+            entries = np.array([targets.get(axis, 1) for axis in axes], np.int64 if scales is None else np.float32)  # type: ignore[arg-type]
+            inputs[self._target_slot] = build.constant(entries)
+            return build.clone(self, inputs, axes=(), **modes).output
+
+        yield [resize(self.x, span(rank))]
+        yield from as_image(build, self.x, worked, resize)
 
 
 def _scaled(size: Dim, scale: float) -> Dim | None:
