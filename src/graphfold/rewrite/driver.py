@@ -69,6 +69,8 @@ class _Driver:
             if node.alive and (rules := self.index.of_node(node, Phase.PRUNE.value)):
                 self._visit(node, rules)
         self._join(Phase.PRUNE | Phase.SIMPLIFY)
+        if rw.graph is context.model.graph and context.audience.give_up_hopeless(rw.graph.walk()):
+            self.seen_at.clear()
         self._join(Phase.FINISH)
         self._settle()
         self._join(Phase.LEGALIZE)
