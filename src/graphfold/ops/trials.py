@@ -3,24 +3,25 @@
 Facts never leave a value, so what follows from an assumption is either put on copies or taken back.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from graphfold.ir import order
 from graphfold.ir.dims import Space
 from graphfold.ir.graph import Graph, Input, Node, Value
-from graphfold.ops.families.control import Carried, Conditional, Control, Loop
+from graphfold.ops.families.control import Conditional, Control, Loop
 from graphfold.ops.inference import Inference
 from graphfold.ops.op import TensorType
 
 _RANK = -1
-_MAX_TRIALS = 16
+MAX_TRIALS = 16
 
 
 class Snapshot:
-    """What is known of some nodes now."""
+    """What is known now of some nodes, and of those in their bodies."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self.kinds = {node: type(node) for node in nodes}
+        nested = ((node, *(inner for body in node.bodies for inner in body.walk())) for node in nodes)
+        self.kinds = {node: type(node) for group in nested for node in group}
         self.facts = [(v, v.dtype, v.shape, v.tensor, v.entries) for node in self.kinds for v in node.outputs]
 
     def restore(self) -> None:
@@ -57,7 +58,7 @@ def foresee(graph: Graph, arguments: Sequence[Value], space: Space) -> list[Valu
 
 
 def infer_branches(node: Conditional, inference: Inference) -> None:
-    if _pass_facts(node, inference) and not isinstance(inference, _Induction):
+    if _pass_facts(node, inference) and not isinstance(inference, Induction):
         for branch in node.branches:
             inference.infer_graph(branch)
 
@@ -73,25 +74,27 @@ def _pass_facts(node: Conditional, inference: Inference) -> bool:
 
 
 def infer_loop(loop: Loop, inference: Inference) -> None:
-    """Prove the shapes of a loop's state by induction over its trips.
+    """Nested loops are tried together, so depth does not multiply the cost."""
+    given = [(state.argument, (state.initial.dtype, state.initial.shape)) for state in loop.carried]
+    if not isinstance(inference, Induction) and not all(_is_known(*pair) for pair in (*given, *loop.given_types())):
+        proof = induce([loop], lambda trial: trial.try_loop(loop), inference.space)
+        inference.rejected += proof.rejected if proof else ()
+
+
+def induce(nodes: Iterable[Node], try_trip: Callable[[Induction], None], space: Space) -> Induction | None:
+    """Prove the shapes of a loop's state by induction over its trips, and return the trial that did.
 
     The state is assumed to keep its first shape. Sizes that come back different are given up, and
-    the body is inferred again. Nested loops are tried together, so depth does not multiply the cost.
+    the loop's nodes are inferred again.
     """
-    if isinstance(inference, _Induction):
-        return
-    given = [(state.argument, (state.initial.dtype, state.initial.shape)) for state in loop.carried]
-    if all(_is_known(value, found) for value, found in (*given, *loop.given_types())):
-        return
-    before = Snapshot(node for body in loop.bodies for node in body.walk())
-    varying: set[tuple[Value, int]] = set()
-    for _ in range(_MAX_TRIALS):
-        trial, count = _Induction(inference, varying), len(varying)
-        trial.try_loop(loop)
+    before, varying = Snapshot(nodes), set[tuple[Value, int]]()
+    for _ in range(MAX_TRIALS):
+        count = len(varying)
+        try_trip(trial := Induction(space, varying))
         if len(varying) == count:
-            inference.rejected += trial.rejected
-            return
+            return trial
         before.restore()
+    return None
 
 
 def _is_known(value: Value, found: TensorType) -> bool:
@@ -99,44 +102,47 @@ def _is_known(value: Value, found: TensorType) -> bool:
     return dtype in (None, value.dtype) and (shape is None or tuple(shape) == value.shape)
 
 
-class _Induction(Inference):
-    def __init__(self, inference: Inference, varying: set[tuple[Value, int]]) -> None:
-        super().__init__(inference.space)
+class Induction(Inference):
+    def __init__(self, space: Space, varying: set[tuple[Value, int]]) -> None:
+        super().__init__(space)
         self.varying = varying
-        """Each body input with an axis, or its rank, that was seen to change."""
+        """Each piece of the state with an axis, or its rank, that was seen to change."""
+
+    def assume(self, state: Value, first: Value) -> None:
+        state.dtype = state.dtype or first.dtype
+        if first.shape is not None and (state, _RANK) not in self.varying:
+            self.refine_shape(state, [None if (state, i) in self.varying else n for i, n in enumerate(first.shape)])
+
+    def check(self, state: Value, first: Value, following: Value) -> None:
+        if first.shape is not None and following.rank != first.rank:
+            self.varying.add((state, _RANK))
+        else:
+            pairs = zip(first.shape or (), following.shape or (), strict=False)
+            self.varying.update((state, axis) for axis, (a, b) in enumerate(pairs) if a != b)
 
     def try_loop(self, loop: Loop) -> None:
         for value, (dtype, shape) in loop.given_types():
             value.dtype = value.dtype or dtype
             self.refine_shape(value, shape)
-        for state in loop.carried:
-            first, key = state.initial.shape, state.argument
-            for argument in loop.arguments_of(state):
-                argument.dtype = argument.dtype or state.initial.dtype
-                if first is not None and (key, _RANK) not in self.varying:
-                    self.refine_shape(argument, [None if (key, i) in self.varying else n for i, n in enumerate(first)])
+        states = [(argument, state) for state in loop.carried for argument in loop.arguments_of(state)]
+        for argument, state in states:
+            self.assume(argument, state.initial)
         for body in loop.bodies:
             self._try_graph(body)
-        for state in loop.carried:
-            self.varying.update((state.argument, axis) for axis in _changed_axes(state))
+        for argument, state in states:
+            self.check(argument, state.initial, state.result)
 
     def _try_graph(self, graph: Graph) -> None:
         order.sort(graph)
         for node in graph.nodes:
-            if isinstance(node, Loop):
-                self.try_loop(node)
-            else:
-                if isinstance(node, Conditional) and node.is_closed:
-                    _pass_facts(node, self)
-                for body in node.bodies:
-                    self._try_graph(body)
-            self.update(node)
+            self.infer_node(node)
 
-
-def _changed_axes(state: Carried) -> list[int]:
-    first, following = state.initial.shape, state.result.shape
-    if first is None:
-        return []
-    if following is None or len(following) != len(first):
-        return [_RANK]
-    return [axis for axis, size in enumerate(first) if size != following[axis]]
+    def infer_node(self, node: Node) -> None:
+        if isinstance(node, Loop):
+            self.try_loop(node)
+        else:
+            if isinstance(node, Conditional) and node.is_closed:
+                _pass_facts(node, self)
+            for body in node.bodies:
+                self._try_graph(body)
+        self.update(node)

@@ -75,6 +75,21 @@ def test_a_while_keeps_its_variables():
     assert types[0] == types[1]
 
 
+def test_a_branch_in_a_loop_of_switches_does_not_take_its_first_size_for_granted():
+    def graph(x=floats(3), n=ints(), p=FLAG):
+        def count(a):
+            return tf.cast(raw.Size(input=a), tf.float32)
+
+        def step(i, a):
+            both = [tf.function(f, autograph=False).get_concrete_function(floats(None)) for f in (count, tf.reduce_sum)]
+            (k,) = raw.StatelessIf(cond=p, input=[a], Tout=[tf.float32], then_branch=both[0], else_branch=both[1])
+            return i + 1, tf.concat([a, a], 0) + k
+
+        return tf.while_loop(lambda i, _: i < n, step, [0, x], [tf.TensorShape([]), tf.TensorShape(None)])[1]
+
+    assert counts(check(graph, feeds=TRIPS))["Size"] == 1
+
+
 def test_only_a_function_that_changed_gets_a_new_name():
     graph = functional(lambda x=floats(3), p=FLAG: tf.cond(p, lambda: x + tf.sqrt(4.0), lambda: -x) + tf.sqrt(9.0))
     assert names(graphfold.optimize(graph, only=["fuse-attention"], outputs=["y"])) == names(graph)

@@ -1,7 +1,7 @@
 """Gives each node the functions that it runs, and each function that has changed a new name."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from graphfold.formats.graphdef import attributes
 from graphfold.formats.graphdef.schema import GraphDef, Proto
@@ -91,27 +91,40 @@ def rename_changed(proto: Proto, source: Proto, payloads: Payloads) -> None:
     """TensorFlow and its converters take two functions of one name for the same, even in two models of a process."""
     before = {function.signature.name: function for function in source.library.function}
     after = {function.signature.name: function for function in proto.library.function}
-    mentions = {name: list(_mentions(function.node_def)) for name, function in after.items()}
+    callees = {name: set(mentions(function.node_def)) for name, function in after.items()}
     changed: set[str] = set()
     more = {name for name in after if after[name] != before.get(name)}
     while more:
         changed |= more
-        more = {name for name in after.keys() - changed if any(getattr(*place) in more for place in mentions[name])}
+        more = {name for name in after.keys() - changed if callees[name] & more}
     if not changed:
         return
     suffix = hashlib.sha256(joined(payloads.serialize(GraphDef(library=proto.library)))).hexdigest()[:8]
-    places = [(function.signature, "name") for function in after.values()]
-    entries = (*proto.library.gradient, *proto.library.registered_gradients)
-    places += [(entry, field.name) for entry in entries for field, _ in entry.ListFields()]
-    for message, field in (*places, *_mentions(proto.node), *(place for name in after for place in mentions[name])):
-        if (name := getattr(message, field)) in changed:
-            setattr(message, field, f"{name}_{suffix}")
+    names = {name: f"{name}_{suffix}" for name in changed}
+    rename_callees(proto.node, names)
+    for name, function in after.items():
+        function.signature.name = names.get(name, name)
+        rename_callees(function.node_def, names)
+    for entry in (*proto.library.gradient, *proto.library.registered_gradients):
+        for field, name in entry.ListFields():
+            setattr(entry, field.name, names.get(name, name))
 
 
-def _mentions(nodes: Iterable[Proto]) -> Iterator[tuple[Proto, str]]:
-    """Each message that may name a function, with its field."""
+def mentions(nodes: Iterable[Proto]) -> Iterator[str]:
+    """Every name that may be a function's."""
+    return (getattr(*place) for place in _places(nodes))
+
+
+def rename_callees(nodes: Iterable[Proto], names: Mapping[str, str]) -> None:
+    for message, field in _places(nodes) if names else ():
+        if (name := getattr(message, field)) in names:
+            setattr(message, field, names[name])
+
+
+def _places(nodes: Iterable[Proto]) -> Iterator[tuple[Proto, str]]:
     for node in nodes:
         if signatures.signature(node.op) is None:
             yield node, "op"
         for setting in node.attr.values():
-            yield from ((function, "name") for function in attributes.functions_in(setting))
+            if setting.WhichOneof("value") in ("func", "list"):
+                yield from ((function, "name") for function in attributes.functions_in(setting))

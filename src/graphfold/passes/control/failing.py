@@ -58,7 +58,7 @@ def _leads_to_failure(node: Conditional, branch: Graph, inference: Inference) ->
                 return True
             if not isinstance(later, Loop):
                 bodies = [later.taken] if isinstance(later, Conditional) and later.taken else later.bodies
-                snapshots.append(Snapshot([later, *(inner for body in bodies for inner in body.walk())]))
+                snapshots.append(Snapshot([later]))
                 for body in bodies:
                     inference.infer_graph(body)
                 inference.update(later)

@@ -4,8 +4,7 @@ from collections.abc import Hashable
 
 from graphfold.ir.graph import Constant, Node
 from graphfold.ops.graphdef.flow import Enter, LoopCond, Merge
-from graphfold.ops.inference import Inference
-from graphfold.ops.trials import Snapshot
+from graphfold.ops.trials import MAX_TRIALS, Induction, induce
 from graphfold.passes.graphdef.switches.anchors import is_pivot
 from graphfold.passes.graphdef.switches.conditions import successors
 from graphfold.passes.graphdef.switches.frames import Loop, Variable, loop_of
@@ -13,9 +12,6 @@ from graphfold.passes.graphdef.switches.gates import flow_gates
 from graphfold.passes.simplify.cleanup import operation
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
-
-_RANK = -1
-_MAX_TRIALS = 8
 
 
 @rule(Enter)
@@ -91,20 +87,14 @@ class _Tried(dict[Node, Hashable]):
 def loop_shapes(node: LoopCond, rw: Rewriter) -> Replacement:
     """A loop variable has the sizes that it enters with, where the body is proved to keep them."""
     loop = loop_of(node, rw)
-    if loop is None:
+    if loop is None or rw.state(_Tried).get(node) == _entering(loop):
         return None
-    if rw.state(_Tried).get(node) == _entering(loop):
-        return None
-    before, varying = Snapshot(loop.members), set[tuple[Node, int]]()
-    for _ in range(_MAX_TRIALS):
-        changed = _try_shapes(loop, varying, Inference(rw.context.model.space)) - varying
-        if not changed:
-            for member in loop.members:
-                for reader in successors(member):
-                    rw.revisit(reader)
-            break
-        varying |= changed
-        before.restore()
+    if induce(loop.members, lambda trial: _try_trip(loop, trial), rw.context.model.space):
+        for member in loop.members:
+            for reader in successors(member):
+                rw.revisit(reader)
+    else:
+        rw.decline(node, f"the shapes of its loop had not settled after {MAX_TRIALS} trials")
     rw.state(_Tried)[node] = _entering(loop)
     return None
 
@@ -113,25 +103,17 @@ def _entering(loop: Loop) -> Hashable:
     return tuple(variable.enter.x.shape for variable in loop.variables), len(loop.members)
 
 
-def _try_shapes(loop: Loop, varying: set[tuple[Node, int]], inference: Inference) -> set[tuple[Node, int]]:
-    """Infer a trip from the first shapes, less the axes that vary, and return those that came back different."""
+def _try_trip(loop: Loop, trial: Induction) -> None:
     assumed = []
     for node in loop.members:
         if isinstance(node, Merge) and node.is_in_loop_header and len(node.inputs) == 2:
             first, following = sorted(node.inputs, key=lambda value: value.producer.feeds_back)
-            if first.shape is not None and (node, _RANK) not in varying:
-                sizes = [None if (node, axis) in varying else size for axis, size in enumerate(first.shape)]
-                inference.refine_shape(node.output, sizes)
-                assumed.append((node, first.shape, following.producer.inputs[0]))
+            trial.assume(node.output, first)
+            assumed.append((node.output, first, following.producer.inputs[0]))
         else:
-            inference.update(node)
-    changed: set[tuple[Node, int]] = set()
-    for node, shape, result in assumed:
-        if result.shape is None or len(result.shape) != len(shape):
-            changed.add((node, _RANK))
-        else:
-            changed.update((node, axis) for axis, size in enumerate(shape) if size != result.shape[axis])
-    return changed
+            trial.infer_node(node)
+    for state in assumed:
+        trial.check(*state)
 
 
 RULES = [constant_in_loop, loop_shapes, invariant_variable, twin_variables]
