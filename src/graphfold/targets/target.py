@@ -1,12 +1,13 @@
 """What a consumer of models takes, as data."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
 from graphfold.ops.dialect import Dialect
+from graphfold.targets.rates import ONNX_RUNTIME, Rate
 
 _LONGEST_PATTERN = 6
 
@@ -73,6 +74,12 @@ class Traits(NamedTuple):
     """For each byte that a node reads or writes."""
     node_ns: float = 500
     """What any node takes, however small."""
+    scattering_ns_per_byte: float = 1.6
+    """For a Transpose that moves the last axis and more than one."""
+    rates: Sequence[Rate] = ONNX_RUNTIME
+    """For the ops that are faster along some axes than along others."""
+    prefers_channels_first: bool = False
+    """An op that copies or broadcasts is never kept with its channels last at the price of a Transpose."""
     most_broadcast_axes: float = float("inf")
     """Above this rank it broadcasts only some patterns of axes, so none may be changed."""
 

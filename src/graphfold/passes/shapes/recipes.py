@@ -14,12 +14,14 @@ from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim, Expr, Shape
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.builder import Builder
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.generating import ShapeOf
 from graphfold.ops.families.reshaping import Squeeze
 from graphfold.ops.families.selecting import Concat, Gather, Stack
 from graphfold.ops.op import Op
+from graphfold.passes.analysis.rehearsal import would_refuse
 from graphfold.rewrite.rewriter import Rewriter
 
 _MAX_DEPTH = 5
@@ -93,7 +95,7 @@ class Cookbook:
         self._offsets: dict[Dim, list[Expr]] = {}
         self._vectors: dict[Dim, list[Recipe]] = {}
         self._found: dict[Form, Recipe | None] = {}
-        self._slices_shapes = rw.native(ShapeOf).can_slice(rw.dialect.version)
+        self._slices_shapes = rw.native(ShapeOf).can_slice(rw.dialect.version) and not _refuses_partial_shapes(rw)
         self._stacks = rw.dialect.native(Stack) is not None
 
     def add_source(self, tensor: Value) -> None:
@@ -233,6 +235,13 @@ class Cookbook:
                 return None
             recipes.append(recipe)
         return Recipe(form, build, recipes)
+
+
+def _refuses_partial_shapes(rw: Rewriter) -> bool:
+    def measure(build: Builder) -> Value:
+        return build.native(ShapeOf).build(build, build.ints([[0]]), range(1, 2), rw.dialect.index_dtype)
+
+    return would_refuse(rw, rw.graph.sink, measure)
 
 
 def cheapest(recipes: Iterable[Recipe | None]) -> Recipe | None:

@@ -1,69 +1,39 @@
-"""What it costs to move an op off its fast axis, in bytes that could be transposed in the same time.
-
-The rates are ONNX Runtime's on one CPU thread, in nanoseconds; `python -m benchmarks.layout_rates` prints them.
-"""
+"""What it costs to move an op off its fast axis, in bytes that could be transposed in the same time."""
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, span
-from graphfold.ops.families import fused, linear, reducing, selecting
+from graphfold.ops.families import linear, reducing, selecting
 from graphfold.ops.families.elementwise import Elementwise
-from graphfold.ops.families.quantizing import Dequantize, Quantize
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.ops.families.resizing import Resize
-from graphfold.ops.families.slicing import Slice
 from graphfold.passes.analysis.sizes import Sizes
+from graphfold.targets.rates import Rate
 from graphfold.targets.target import Traits
 
 NODE = 64
 """The price of one more node, in bytes. It settles ties, and makes tiny tensors count."""
 BARRED = 1 << 80
-
-
-class Rate(NamedTuple):
-    innermost: float = 0
-    """Per byte, when the axes that the op works along are the last ones."""
-    elsewhere: float = 0
-    """Per byte, when they are not."""
-    per_block: float = 0
-    """When they are not, for each block of the axes behind them."""
-    per_copy: float = 0
-    """For each stretch of memory that it handles in one go."""
-
-
-_SCATTERING = 1.6
-"""Per byte, for a Transpose that moves the last axis and more than one."""
 _NOISE = 2000
 """A delay below this is less than the overhead of the Transposes that go."""
 _LEAST_SHARE = 0.25
 """Broadcasting that is slower by less than this share of a Transpose does not show in measurements."""
-_RATES: list[tuple[tuple[type[Node], ...], Rate]] = [
-    ((Elementwise,), Rate(per_copy=20)),
-    ((reducing.Softmax, fused.LogSoftmax), Rate(innermost=0.5, elsewhere=3.5)),
-    (
-        (reducing.ReduceSum, reducing.ReduceMean, reducing.ReduceMin, reducing.ReduceMax, linear.GlobalAveragePool),
-        Rate(innermost=0.05, elsewhere=0.1),  # Between 0.25 for a batch of one, and 0.05 for a larger one.
-    ),
-    ((selecting.Concat, selecting.Split, Slice), Rate(per_copy=4)),
-    ((selecting.Pad,), Rate(per_copy=10)),
-    ((selecting.Gather,), Rate(innermost=2.2, elsewhere=0.05, per_block=9)),
-    ((Quantize, Dequantize), Rate(innermost=10, elsewhere=0.15, per_block=40)),
-    ((Resize,), Rate(innermost=0.55, elsewhere=0.11, per_block=14)),
-]
 
 
 class Charges:
     def __init__(self, sizes: Sizes, traits: Traits) -> None:
         self.sizes = sizes
+        self._traits = traits
         self._transpose = traits.transpose_ns_per_byte
 
     def for_order(self, node: Node, axis_map: AxisMap, order: Order) -> int:
         """Never negative: a faster op does not pay for more Transposes."""
-        rate = next((rate for families, rate in _RATES if isinstance(node, families)), None)
+        rate = next((rate for rate in self._traits.rates if isinstance(node, rate.families)), None)
         if rate is None or _is_exempt(node):
+            return 0
+        if self._traits.prefers_channels_first and rate.per_copy and _brings_channels_first(order):
             return 0
         before, after = (self._time(node, axis_map, rate, each) for each in (span(axis_map.rank), order))
         charge = self._in_bytes(after - before)
@@ -77,7 +47,7 @@ class Charges:
             return 0
         if any(rest == sorted(rest) for rest in ([axis for axis in long if axis != lone] for lone in long)):
             return 0  # Runtimes have kernels for moving one axis.
-        return self._in_bytes((_SCATTERING - self._transpose) * self.sizes.nbytes(value))
+        return self._in_bytes((self._traits.scattering_ns_per_byte - self._transpose) * self.sizes.nbytes(value))
 
     def _in_bytes(self, delay: float) -> int:
         return int(delay / self._transpose) if delay > _NOISE else 0
@@ -108,6 +78,10 @@ class Charges:
                 has = {label for label, size in zip(labels, self.sizes.shape(value), strict=True) if size > 1}
                 length = next((n for n in range(length) if (inward[n] in has) != (inward[0] in has)), length)
         return math.prod([size_of[label] for label in inward[:length]])
+
+
+def _brings_channels_first(order: Order) -> bool:
+    return len(order) > 2 and order == (0, len(order) - 1, *range(1, len(order) - 1))
 
 
 def _is_exempt(node: Node) -> bool:

@@ -63,6 +63,8 @@ class Mover:
 
     is_last_resort: ClassVar[bool] = False
     """Moving it drags along tensors that have little to do with each other."""
+    only_builds: ClassVar[bool] = False
+    """Its `rebuild` changes nothing that exists, so it can be rehearsed."""
 
     def __init__(self, node: Node) -> None:
         self.node = node

@@ -15,6 +15,7 @@ from graphfold.rewrite.rewriter import Rewriter
 
 class Mapped(Mover):
     node: Op
+    only_builds = True
 
     def __init__(self, node: Op, axis_map: AxisMap, rw: Rewriter) -> None:
         super().__init__(node)

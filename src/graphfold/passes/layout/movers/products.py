@@ -62,6 +62,7 @@ class Flagged(Mover):
     """An operand may come transposed, and the result is transposed by swapping the two."""
 
     node: MatMul
+    only_builds = True
 
     def __init__(self, node: MatMul) -> None:
         super().__init__(node)

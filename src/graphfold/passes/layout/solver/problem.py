@@ -17,6 +17,7 @@ from graphfold.ops.families.matmul import Einsum, MatMul
 from graphfold.ops.families.quantizing import Converting
 from graphfold.ops.families.reshaping import Reshape, Reshaping, Transpose
 from graphfold.ops.op import Op
+from graphfold.passes.analysis.rehearsal import would_refuse
 from graphfold.passes.analysis.sizes import Sizes
 from graphfold.passes.layout.movers import borders, flattened, products
 from graphfold.passes.layout.movers.charges import BARRED, NODE, Charges
@@ -183,8 +184,27 @@ class Problem:
         if state == choice.start:
             return 0
         if (choice, state) not in self._charged:
-            self._charged[choice, state] = choice.mover.charge(choice, state, self.charges)
+            is_refused = self._is_refused(choice, state)
+            self._charged[choice, state] = BARRED if is_refused else choice.mover.charge(choice, state, self.charges)
         return self._charged[choice, state]
+
+    def _is_refused(self, choice: Choice, state: Hashable) -> bool:
+        """One form that a target refuses would undo a whole move."""
+        mover = choice.mover
+        if not mover.only_builds or mover.node.op_type not in self.build.audience.by_op:
+            return False
+
+        def rebuild(build: Any) -> None:
+            inputs = list(mover.node.inputs)
+            for index, (value, _, reader, position) in enumerate(choice.ports):
+                if reader is not None:
+                    inputs[position] = _stand_in(value, choice.layout(state, index))
+            mover.rebuild(build, inputs)
+
+        present, choice.state = choice.state, state
+        is_refused = would_refuse(self.build, mover.node, rebuild)
+        choice.state = present
+        return is_refused
 
     def _explore(self, root: Value) -> Net:
         net, is_grouped = Net(root), isinstance(root.producer, Converting)
@@ -217,6 +237,14 @@ class Problem:
         for choice in () if mover is None else mover.choices:
             for index, port in enumerate(choice.ports):
                 self._ports[port.value if port.reader is None else (port.reader, port.position)] = choice, index
+
+
+def _stand_in(value: Value, layout: Layout) -> Value:
+    """What is known of a value in another layout."""
+    other = Value(value.producer, value.index)
+    other.dtype, other.shape = value.dtype, permute(value.shape or (), layout)
+    other.tensor = value.tensor and value.tensor.transposed(layout)
+    return other
 
 
 def _readers(root: Value) -> Iterator[tuple[Node, int, Layout]]:
