@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -118,7 +119,7 @@ def _optimized(document: Document, options: Options, progress: Progress) -> Repo
         output.check(path, spared=filter(None, [document.origin, *document.data_files]))
     progress.begin("Optimizing")
     runs = pipeline.run_all(document, options, lambda done, left: progress.update(done, done + left))
-    rules = pipeline.all_rules(options, [document.dialect.name])
+    rules = partial(pipeline.all_rules, options, [document.dialect.name])
     parts = {entry: Report(document, run.context, run.original, rules, run.options) for entry, run in runs.items()}
     report, *others = parts.values()
     if others:

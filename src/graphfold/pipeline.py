@@ -10,11 +10,11 @@ from graphfold.formats.format import FORMATS
 from graphfold.ir.graph import Node
 from graphfold.options import Options
 from graphfold.options.forms import Growth
-from graphfold.passes.layout.solver.interface import change_interface
 from graphfold.passes.table import OTHER_NAMES
 from graphfold.rewrite import driver
 from graphfold.rewrite.budget import DEFAULT_SHARE, Budget
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.index import Shelf
 from graphfold.rewrite.rule import Rule
 from graphfold.targets.target import Target
 
@@ -48,7 +48,7 @@ def run(
     stop_after: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Context:
-    rules = _chosen_rules(document.dialect.name, options)
+    shelves = _chosen_rules(document.dialect.name, options)
     options = interface.with_names(document, options)
     interface.narrow_shapes(document, options.input_shape)
     interface.bind(document, options.bind)
@@ -59,7 +59,7 @@ def run(
     context = Context(document.model, document.dialect, audience)
     context.layout = options.layout
     context.on_progress = on_progress
-    context.gates = passes.gates(document.dialect.name)
+    context.gates = passes.of_dialect(document.dialect.name).GATES
     context.evaluator = runtimes.evaluator(document)
     if (growth := options.max_growth) is not None:
         context.budget = Budget(int(growth.nbytes + growth.share * document.model.nbytes))
@@ -67,12 +67,15 @@ def run(
         from graphfold.passes.onnx.opsets import raise_opset
 
         raise_opset(context, options.opset)
-    change_interface(context, options.input_layout, options.output_layout)
+    if options.input_layout or options.output_layout:
+        from graphfold.passes.layout.solver.interface import change_interface
+
+        change_interface(context, options.input_layout, options.output_layout)
     # What the user asked for is never left half done, even in a run that stops early.
     context.stop_after = stop_after
-    if rules and (stop_after is None or len(context.journal.changes) < stop_after):
+    if shelves and (stop_after is None or len(context.journal.changes) < stop_after):
         with document.sharing():
-            driver.run(context, rules)
+            driver.run(context, shelves)
     return context
 
 
@@ -85,15 +88,18 @@ def all_rules(options: Options, dialects: Sequence[str] = DIALECTS) -> list[Rule
     return [*(item for item in options.extensions if isinstance(item, Rule)), *passes.rules(*dialects)]
 
 
-def _chosen_rules(dialect: str, options: Options) -> list[Rule]:
-    rules = all_rules(options, [dialect])
+def _chosen_rules(dialect: str, options: Options) -> list[Shelf]:
+    if not options.skip and options.only is None:
+        own = Shelf(lambda: [item for item in options.extensions if isinstance(item, Rule)])
+        return [own, *(Shelf(listed.rules, listed.needs.split()) for listed in passes.files(dialect))]
     skipped = _rule_names(options.skip, options)
     only = None if options.only is None else _rule_names(options.only, options)
-    return [
+    rules = [
         rule
-        for rule in rules
+        for rule in all_rules(options, [dialect])
         if not skipped & {rule.name, rule.group} and (only is None or only & {rule.name, rule.group})
     ]
+    return [Shelf(lambda: rules)] if rules else []
 
 
 def _rule_names(spellings: Sequence[str], options: Options) -> set[str]:

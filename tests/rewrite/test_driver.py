@@ -8,6 +8,7 @@ from graphfold.formats.document import Request
 from graphfold.ops.families.elementwise import Abs, Neg
 from graphfold.rewrite import driver
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.index import Shelf
 from graphfold.rewrite.rule import rule
 from support.onnx import ops, parse
 
@@ -15,7 +16,7 @@ from support.onnx import ops, parse
 def run(text, *rules):
     document = formats.from_message(parse(text), Request())
     context = Context(document.model, document.dialect, targets.audience("onnx"))
-    driver.run(context, rules)
+    driver.run(context, [Shelf(lambda: rules)])
     return context
 
 

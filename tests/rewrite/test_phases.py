@@ -6,6 +6,7 @@ from graphfold.formats.document import Request
 from graphfold.ops.families.elementwise import Abs, Maximum, Neg
 from graphfold.rewrite import driver
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.index import Shelf
 from graphfold.rewrite.phases import Phase
 from support.onnx import parse
 
@@ -22,7 +23,7 @@ def run(model, *, without=None):
     chip = Target("chip", [Limit("abs", "Abs", "has no such op")])
     context = Context(document.model, document.dialect, targets.audience("onnx", ["chip"], [chip]))
     rules = [rule._replace(phase=Phase.SIMPLIFY) if rule.phase is without else rule for rule in passes.rules("onnx")]
-    driver.run(context, rules)
+    driver.run(context, [Shelf(lambda: rules)])
     left = sorted(node.op_type for node in document.model.graph.walk() if node.inputs)
     return " ".join(left), len(context.journal.changes)
 

@@ -3,20 +3,17 @@
 from importlib import import_module
 from types import ModuleType
 
-from graphfold.passes.table import TABLE
-from graphfold.rewrite.gates import Gates
+from graphfold.passes.table import TABLE, Listed
 from graphfold.rewrite.rule import Rule
+
+
+def files(*dialects: str) -> list[Listed]:
+    return [*(listed for dialect in dialects for listed in of_dialect(dialect).TABLE), *TABLE]
 
 
 def rules(*dialects: str) -> list[Rule]:
     """Every rule that applies to these dialects."""
-    table = [*(listed for dialect in dialects for listed in of_dialect(dialect).TABLE), *TABLE]
-    return [rule for listed in table for rule in listed.rules()]
-
-
-def gates(dialect: str) -> type[Gates]:
-    """What keeps a rewritten value under its old conditions."""
-    return of_dialect(dialect).GATES  # type: ignore[no-any-return]
+    return [rule for listed in files(*dialects) for rule in listed.rules()]
 
 
 def of_dialect(name: str) -> ModuleType:

@@ -1,8 +1,8 @@
 """The report of one optimization. Each part is worked out from the journal when it is first asked for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -58,14 +58,20 @@ class Report:
     """For a model that has any, the report of each."""
 
     def __init__(
-        self, document: Document, context: Context, original: list[Node], rules: Sequence[Rule], options: Options
+        self,
+        document: Document,
+        context: Context,
+        original: list[Node],
+        rules: Callable[[], list[Rule]],
+        options: Options,
     ) -> None:
         self.format, self.source, self.notes = document.format, document.origin, document.notes
         self.context = context
         self.options = options
         self.original = original
         """The nodes that were read, whether or not they are still there."""
-        self.known_rules = {rule.name: rule for rule in rules}
+        self.known_rules = cache(lambda: {rule.name: rule for rule in rules()})
+        """A call loads them all, which a run does not."""
         if self.source is not None and self._has_transposes:
             _ = self.transposes, self.hints  # These may read weights, whose file can be gone by the time anyone asks.
 

@@ -71,7 +71,7 @@ def _verification(verdict: dict[str, Any]) -> dict[str, Any]:
 
 def _rule(report: Report, name: str, changes: int) -> dict[str, Any]:
     """Not every change is a rule's: dead code goes by itself, and options make changes too."""
-    rule = report.known_rules.get(name)
+    rule = report.known_rules().get(name)
     return {"name": name, "pass": rule and rule.group, "identity": rule and rule.identity, "changes": changes}
 
 

@@ -25,9 +25,9 @@ _MAX_ROUNDS = 100
 _PROGRESS_EVERY = 2048
 
 
-def run(context: Context, rules: Sequence[Rule]) -> None:
+def run(context: Context, shelves: Sequence[Shelf]) -> None:
     """Optimize the main graph, then each function that is still there."""
-    model, index = context.model, RuleIndex([Shelf(lambda: rules)])
+    model, index = context.model, RuleIndex(shelves)
     try:
         with np.errstate(all="ignore"):
             while True:

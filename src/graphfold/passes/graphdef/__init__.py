@@ -7,17 +7,17 @@ from graphfold.passes.table import Listed
 GATES = FlowGates
 TABLE = [
     Listed("switches", "graphdef.switches.edges"),
-    Listed("switches", "graphdef.switches.branches"),
-    Listed("switches", "graphdef.switches.unrolling"),
-    Listed("switches", "graphdef.switches.loops"),
+    Listed("switches", "graphdef.switches.branches", "Switch Merge"),
+    Listed("switches", "graphdef.switches.unrolling", "LoopCond"),
+    Listed("switches", "graphdef.switches.loops", "Enter LoopCond"),
     Listed("idioms", "graphdef.idioms.biases"),
-    Listed("idioms", "graphdef.idioms.conv1d"),
+    Listed("idioms", "graphdef.idioms.conv1d", "Conv"),
     Listed("idioms", "graphdef.idioms.copies"),
-    Listed("idioms", "graphdef.idioms.dilation"),
+    Listed("idioms", "graphdef.idioms.dilation", "BatchToSpace"),
     Listed("idioms", "graphdef.idioms.fills"),
     Listed("idioms", "graphdef.idioms.gelu"),
-    Listed("idioms", "graphdef.idioms.lists"),
+    Listed("idioms", "graphdef.idioms.lists", "ListItem ListStack ArrayRead ArrayGather ArraySize"),
     Listed("idioms", "graphdef.idioms.spellings"),
-    Listed("idioms", "graphdef.idioms.subscripts"),
+    Listed("idioms", "graphdef.idioms.subscripts", "StridedSlice"),
 ]
 opset_facts = newer_opsets = lambda *_: ()  # TensorFlow has none.

@@ -8,7 +8,7 @@ from graphfold.rewrite.gates import Gates
 
 GATES = Gates
 TABLE = [
-    Listed("sequences", "onnx.sequences"),
+    Listed("sequences", "onnx.sequences", "SequenceAt ConcatFromSequence SplitToSequence OptionalGetElement"),
 ]
 
 

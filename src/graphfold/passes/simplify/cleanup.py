@@ -8,6 +8,7 @@ from graphfold.ir import dtypes
 from graphfold.ir.comparing import checksum, opening, same_elements, sample
 from graphfold.ir.graph import Constant, Graph, Input, Node, Value
 from graphfold.ir.tensor import Tensor
+from graphfold.ops.families.control import needs_copy_in_body
 from graphfold.ops.families.elementwise import Dropout, Elementwise, Identity
 from graphfold.ops.op import Op
 from graphfold.rewrite.rewriter import Rewriter
@@ -37,7 +38,7 @@ def _needs_copy(value: Value, graph: Graph, rw: Rewriter) -> bool:
     names_node = rw.dialect.names_nodes and graph is rw.context.model.graph
     if names_node and (value.index > 0 or any(other.is_output for other in value.producer.outputs)):
         return True
-    is_renamed_input = isinstance(value.producer, Input) and graph.parent is None
+    is_renamed_input = (isinstance(value.producer, Input) and graph.parent is None) or needs_copy_in_body(value)
     return value.producer.graph is not graph or value.is_output or is_renamed_input or value.producer.keep
 
 
