@@ -2,6 +2,7 @@
 
 from graphfold.ir.dtypes import FLOAT64
 from graphfold.ir.graph import Node
+from graphfold.ops.families.control import Loop
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef.flow import Enter, Exit, Switch
 from graphfold.targets.target import Limit, Pattern, Target
@@ -16,10 +17,14 @@ def _is_on_floats(node: Node) -> bool:
     return node.output.dtype is not None and node.output.dtype.is_float
 
 
-def _is_in_lowered_loop(node: Node) -> bool:
+def _list_source(node: Node) -> Node:
     while node.inputs and isinstance(node := node.inputs[0].producer, Identity):
         pass
-    return isinstance(node, (Enter, Exit, Switch))
+    return node
+
+
+def _is_in_lowered_loop(node: Node) -> bool:
+    return isinstance(_list_source(node), (Enter, Exit, Switch))
 
 
 def _shares_a_list(node: Node) -> bool:
@@ -31,7 +36,7 @@ def _last_step(node: Node) -> list[Node]:
     """Keras writes every step to a list of one item. tf2onnx stacks them all, and only a subscript picks the last."""
     stack = node.inputs[0].producer if node.op_type == "StridedSlice" and node.inputs else node
     is_single = stack.op_type == "TensorListStack" and stack.attrs.get("num_elements") == 1
-    return [stack, node] if is_single and stack is not node else []
+    return [stack, node] if is_single and stack is not node and isinstance(_list_source(stack), Loop) else []
 
 
 LIMITS = [

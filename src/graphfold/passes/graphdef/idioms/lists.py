@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
+from graphfold.ir.dtypes import FLOAT32
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.generating import Range
 from graphfold.ops.families.selecting import Gather, Stack
 from graphfold.ops.graphdef import lists
@@ -13,6 +15,8 @@ from graphfold.passes.graphdef.switches.conditions import edges_of
 from graphfold.passes.graphdef.switches.gates import flow_gates
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
+
+type _Items = dict[tuple[int, ...] | None, Value]
 
 
 @rule(lists.ListItem, lists.ListStack)
@@ -49,12 +53,9 @@ def array_of_tensor(node: lists.ArrayRead, rw: Rewriter) -> Replacement:
 def array_of_items(node: lists.ArrayGather, rw: Rewriter) -> Replacement:
     """Gathering what was written to a TensorArray item by item, in no loop, is a Stack of the items."""
     array, positions = node.array, node.inputs[1].ints
-    writes, start = _writes_before(node.inputs[2], lists.ArrayWrite, slot=3)
-    if array is None or not positions or start is not array or set(_writers(array)) != set(writes):
-        return None
-    stack = _stack(writes, positions, rw)
-    if stack is not None:
-        _bypass(node, stack, [array, *writes], rw)
+    items = _written_once(array, node.inputs[2]) if array is not None and positions else None
+    if array is not None and positions and items and (stack := _stack(items, positions, rw)) is not None:
+        _bypass(node, stack, [array, *_writers(array)], rw)
     return None
 
 
@@ -62,8 +63,38 @@ def array_of_items(node: lists.ArrayGather, rw: Rewriter) -> Replacement:
 def list_of_items(node: lists.ListStack, rw: Rewriter) -> Replacement:
     """The stack of a TensorList that was filled item by item, in no loop, is a Stack of the items."""
     writes, start = _writes_before(node.x, lists.ListWrite, slot=0)
-    is_full = isinstance(start, lists.NewList) and start.inputs[1].ints == (len(writes),)
-    return _stack(writes, range(len(writes)), rw) if is_full and writes else None
+    items = _last_items(writes)
+    if not items or not isinstance(start, lists.NewList) or start.inputs[1].ints != (len(items),):
+        return None
+    return _stack(items, range(len(items)), rw)
+
+
+@rule(lists.ArrayRead)
+def written_item(node: lists.ArrayRead, rw: Rewriter) -> Replacement:
+    """Reading a position of a TensorArray that was written in no loop gives what was written there."""
+    array, position = node.array, node.inputs[1].ints
+    items = _written_once(array, node.inputs[2]) if array is not None and position is not None else None
+    if array is not None and items and position in items:
+        _bypass(node, rw.make(Identity, items[position]), [array, *_writers(array)], rw)
+    return None
+
+
+@rule(lists.NewArray)
+def unread_array(node: lists.NewArray, rw: Rewriter) -> Replacement:
+    """Nothing need wait for the writes to a TensorArray that is never read."""
+    writes = sorted(node.output.uses, key=lambda write: write.order)
+    if not writes or not all(isinstance(write, lists.ArrayWrite) and not write.keep for write in writes):
+        return None
+    gates = flow_gates(rw)
+    conditions = gates.conditions
+    unneeded = reduce(or_, (conditions.facts(step).own for step in (node, *writes)))
+    for step in (node, *writes):
+        flow = rw.make(Identity, rw.scalar(0, FLOAT32))
+        gates.wait(flow.producer, edges_of(step), conditions.of(step) & ~unneeded)
+        with gates.suspended():
+            rw.replace(step.outputs[-1], flow)
+        gates.redirect(step, [flow.producer])
+    return None
 
 
 @rule(lists.ArraySize)
@@ -84,10 +115,22 @@ def _writes_before(value: Value, kind: type[Node], *, slot: int) -> tuple[list[N
     return writes, value.producer
 
 
-def _stack(writes: Sequence[Node], positions: Sequence[int], rw: Rewriter) -> Value | None:
-    items = {write.inputs[1].ints: write.inputs[2] for write in writes}
+def _last_items(writes: Sequence[Node]) -> _Items | None:
+    """The latest of the writes comes first."""
+    items = {write.inputs[1].ints: write.inputs[2] for write in reversed(writes)}
+    return None if None in items else items
+
+
+def _written_once(array: lists.NewArray, flow: Value) -> _Items | None:
+    """All that is ever written to the array, if this flow comes after it. A second write to a position fails."""
+    writes, start = _writes_before(flow, lists.ArrayWrite, slot=3)
+    items = _last_items(writes) if start is array and set(_writers(array)) == set(writes) else None
+    return items if items and len(items) == len(writes) else None
+
+
+def _stack(items: _Items, positions: Sequence[int], rw: Rewriter) -> Value | None:
     parts = [items[position,] for position in positions if (position,) in items]
-    if None in items or len(items) < len(writes) or len(parts) < len(positions):
+    if len(parts) < len(positions):
         return None
     return rw.make(Stack, *parts, axis=0) if rw.supports(Stack, parts[0].dtype) else None
 
@@ -135,4 +178,4 @@ def _brought_in(value: Value, enters: Sequence[Enter], rw: Rewriter) -> Value:
     return value
 
 
-RULES = [list_of_tensor, array_of_tensor, array_of_items, list_of_items, array_size]
+RULES = [list_of_tensor, array_of_tensor, array_of_items, list_of_items, written_item, unread_array, array_size]

@@ -1,4 +1,4 @@
-"""Loops that run their body never or once, found by trying their first trips on small constants."""
+"""Loops with a known number of trips, found by trying them on small constants."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,45 +8,72 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import MAX_ENTRIES, Node, Value
 from graphfold.ops.copying import Copier
 from graphfold.ops.families.elementwise import And, Elementwise
-from graphfold.ops.graphdef.flow import Enter, Exit, LoopCond, Switch
+from graphfold.ops.graphdef.flow import Enter, Exit, Flow, LoopCond, Switch
+from graphfold.ops.graphdef.lists import ArrayOp, ListOp
 from graphfold.ops.op import Op
 from graphfold.passes.control.inlining import insert_copy
-from graphfold.passes.graphdef.switches.conditions import is_effect
+from graphfold.passes.graphdef.switches.conditions import is_effect, successors
 from graphfold.passes.graphdef.switches.frames import Loop, loop_of
 from graphfold.passes.graphdef.switches.gates import flow_gates
+from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
 
 type Known = dict[Value, Array | None]
 
+_MOST_COPIES = 20_000
+"""Of a loop's nodes, over all its trips."""
+
 
 @rule(LoopCond)
 def short_loop(node: LoopCond, rw: Rewriter) -> Replacement:
     """A loop that runs its body never or once is its first state, or that body."""
-    loop = loop_of(node, rw)
-    trips = None if loop is None else _trips(loop, node)
-    if loop is None or trips is None or any(member.keep for member in loop.members):
-        return None
+    if (loop := loop_of(node, rw)) is not None:
+        _unroll(loop, node, 1, rw)
+    return None
+
+
+@rule(LoopCond, phase=Phase.LEGALIZE)
+def unroll_lowered_loop(node: LoopCond, rw: Rewriter) -> Replacement:
+    """A loop with a known number of trips is its body so many times, for a named target that lacks a part of it."""
+    loop = loop_of(node, rw) if rw.audience.named else None
+    if loop is not None:
+        parts = [*loop.members, *(variable.enter.x.producer for variable in loop.variables)]
+        if any(rw.audience.lacks(part) for part in parts if isinstance(part, (Flow, ArrayOp, ListOp))):
+            _unroll(loop, node, _MOST_COPIES // len(loop.members), rw)
+    return None
+
+
+def _unroll(loop: Loop, condition: LoopCond, most_trips: int, rw: Rewriter) -> None:
+    trips = _trips(loop, condition, most_trips)
+    if trips is None or any(member.keep for member in loop.members):
+        return
     gates = flow_gates(rw)
-    goes_on = gates.conditions.facts(next(iter(node.output.uses))).sides[1]
+    goes_on = gates.conditions.facts(next(iter(condition.output.uses))).sides[1]
     last = [member for member in loop.members if not gates.conditions.of(member) & goes_on]
     exits = [leaving for variable in loop.variables for leaving in variable.exits]
-    first = [member for member in loop.members if member not in exits] if trips else []
-    if any(isinstance(member, LoopCond) and member is not node for member in (*first, *last)):
-        return None
-    trip = _Trip(loop, last, _Trip(loop, first, None, rw) if trips else None, rw)
+    whole = [member for member in loop.members if member not in exits] if trips else []
+    if any(isinstance(member, LoopCond) and member is not condition for member in (*whole, *last)):
+        return
+    previous = None
+    for _ in range(trips):
+        previous = _Trip(loop, whole, previous, rw)
+    trip = _Trip(loop, last, previous, rw)
     effects = [trip.copies[member] for member in last if is_effect(member)]
     for leaving in exits:
         result = gates.anchors.copy(trip.values[leaving.output], effects)
         with gates.suspended():
             rw.replace(leaving.output, result)
         gates.redirect(leaving, [result.producer])
-    return None
+    # It goes within this change, so that the targets see the copies take its place.
+    members = set(loop.members)
+    if all(members.issuperset(successors(member)) for member in members):
+        rw.remove(loop.members)
 
 
-def _trips(loop: Loop, condition: LoopCond) -> int | None:
+def _trips(loop: Loop, condition: LoopCond, most: int) -> int | None:
     state = {variable.merge.output: _small(variable.enter.x) for variable in loop.variables}
-    for trip in range(2):
+    for trip in range(most + 1):
         values = _simulate(loop, state)
         holds = values[condition.output]
         if holds is None or holds.size != 1:
@@ -120,4 +147,4 @@ def _is_header_switch(node: Node) -> bool:
     return isinstance(node, Switch) and node.is_in_loop_header
 
 
-RULES = [short_loop]
+RULES = [short_loop, unroll_lowered_loop]
