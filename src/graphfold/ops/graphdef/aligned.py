@@ -13,7 +13,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, same_axes, span, without
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.graphdef.base import Respelled, Varying, clone_with
-from graphfold.ops.graphdef.elementwise import Add, shifted_behind_scale
+from graphfold.ops.graphdef.elementwise import Add, shifts_behind_scale
 from graphfold.ops.op import Op, PartialShape, agreed
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class BiasAdd(_AddsVector, Varying, Respelled, family.BiasAdd):
 
     def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
         if self.inputs[1].tensor is not None:
-            yield shifted_behind_scale(build, *self.inputs)
+            yield from shifts_behind_scale(build, self, self.x, self.inputs[1])
 
 
 class ChannelsFirstBiasAdd(_AddsVector):

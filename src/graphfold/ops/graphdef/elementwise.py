@@ -12,6 +12,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.families import casts, fused
 from graphfold.ops.families import elementwise as family
 from graphfold.ops.families.elementwise import Elementwise, Kernel, Predicate, Unary, pointwise
+from graphfold.ops.families.reshaping import through_matrix
 from graphfold.ops.graphdef.base import Respelled, Stated, TypeAttr, Varying
 from graphfold.ops.graphdef.long_tail import Pure, SameShape
 from graphfold.ops.op import Op, PartialShape
@@ -51,14 +52,37 @@ class AddV2(family.Add):
     def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
         a, b = self.data
         if (pair := self.split_constant()) is not None:
-            yield shifted_behind_scale(build, *pair)
+            yield from shifts_behind_scale(build, self, *pair)
         elif a.shape is not None and a.shape == b.shape:
             yield [build.make(build.dialect.table["AddN"], a, b)]  # type: ignore[arg-type]
 
 
-def shifted_behind_scale(build: Builder, x: Value, shift: Value) -> list[Value]:
-    """x * 1 + shift, for a consumer that has a shift only as part of a scale."""
-    return [build.make(Add, build.make(family.Mul, x, build.constant(np.ones_like(shift.array))), shift)]
+def shifts_behind_scale(build: Builder, node: Op, x: Value, shift: Value, sign: int = 1) -> Iterator[Sequence[Value]]:
+    """x * 1 + shift, for a consumer that has a shift only as part of a scale, and perhaps only on a matrix."""
+    array = np.asarray(shift.array)
+
+    def shifted(rows: Value) -> Value:
+        scaled = build.make(family.Mul, rows, build.constant(np.ones_like(array)))
+        return build.make(Add, scaled, build.constant(array if sign > 0 else -array))
+
+    if array.dtype.kind == "f" and (array.ndim == 1 or shift.is_small_constant):
+        yield [shifted(x)]
+        if x is node.x and array.ndim == 1 and x.shape == node.output.shape:
+            yield from through_matrix(build, node, shifted)
+
+
+class Sub(family.Sub):
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield from super().decompositions(build)
+        if self.inputs[1].tensor is not None:
+            yield from shifts_behind_scale(build, self, self.x, self.inputs[1], -1)
+
+
+class Mul(family.Mul):
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        x, factors = self.data
+        if factors.rank == 1 and x.shape == self.output.shape:
+            yield from through_matrix(build, self, lambda rows: build.with_data(self, rows, factors))
 
 
 class Add(Varying, AddV2):
@@ -199,8 +223,8 @@ TABLE: dict[str, type[Node]] = {
     # Arithmetic
     "Add": Add,
     "AddV2": AddV2,
-    "Sub": family.Sub,
-    "Mul": family.Mul,
+    "Sub": Sub,
+    "Mul": Mul,
     "RealDiv": RealDiv,
     "Div": family.Div,
     "FloorDiv": family.FloorDiv,

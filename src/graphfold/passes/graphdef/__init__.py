@@ -15,9 +15,10 @@ TABLE = [
     Listed("idioms", "graphdef.idioms.copies"),
     Listed("idioms", "graphdef.idioms.dilation", "BatchToSpace"),
     Listed("idioms", "graphdef.idioms.fills"),
-    Listed("idioms", "graphdef.idioms.gelu"),
-    Listed("idioms", "graphdef.idioms.lists", "ListItem ListStack ArrayRead ArrayGather ArraySize"),
+    Listed("idioms", "graphdef.idioms.gelu", "Erf Erfc"),
+    Listed("idioms", "graphdef.idioms.lists", "ListItem ListStack ArrayRead ArrayGather ArraySize NewArray"),
     Listed("idioms", "graphdef.idioms.spellings"),
     Listed("idioms", "graphdef.idioms.subscripts", "StridedSlice"),
+    Listed("idioms", "graphdef.idioms.whiles", "While"),
 ]
 opset_facts = newer_opsets = lambda *_: ()  # TensorFlow has none.

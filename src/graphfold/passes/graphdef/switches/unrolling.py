@@ -21,7 +21,7 @@ from graphfold.rewrite.rule import Replacement, rule
 
 type Known = dict[Value, Array | None]
 
-_MOST_COPIES = 20_000
+MOST_COPIES = 20_000
 """Of a loop's nodes, over all its trips."""
 
 
@@ -40,7 +40,7 @@ def unroll_lowered_loop(node: LoopCond, rw: Rewriter) -> Replacement:
     if loop is not None:
         parts = [*loop.members, *(variable.enter.x.producer for variable in loop.variables)]
         if any(rw.audience.lacks(part) for part in parts if isinstance(part, (Flow, ArrayOp, ListOp))):
-            _unroll(loop, node, _MOST_COPIES // len(loop.members), rw)
+            _unroll(loop, node, MOST_COPIES // len(loop.members), rw)
     return None
 
 
