@@ -52,6 +52,7 @@ class BiasAdd(_AddsVector, Varying, Respelled, family.BiasAdd):
             self.become("Add", Add)
 
     def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [build.make(BiasAdd, *self.inputs)]  # Without a data format.
         if self.inputs[1].tensor is not None:
             yield from shifts_behind_scale(build, self, self.x, self.inputs[1])
 

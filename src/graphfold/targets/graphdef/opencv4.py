@@ -206,6 +206,18 @@ def _stacks_otherwise(node: Stack) -> bool:
     return (node.axis != 0 or node.x.rank != 2) and not _is_in_pattern(node)
 
 
+def _marks_rows_as_image(node: Node) -> bool:
+    """A data format is handed upstream, and a Reshape there then moves the channels of what has no four axes."""
+    near = node.inputs[:1] if "data_format" in node.attrs and node.output.rank != 4 else []
+    for value in near:
+        source = value.producer
+        if isinstance(source, Reshaping) and source.x.rank != 4 and not isinstance(source.x.producer, MatMul):
+            return True
+        if isinstance(source, Op) and value.rank != 4 and len(near) < _LOOK_BACK:
+            near += [operand for operand in source.data if operand.tensor is None]
+    return False
+
+
 def _squeezes_apart(node: Squeeze) -> bool:
     axes = sorted(node.axes or ())
     return not axes or axes[-1] - axes[0] >= len(axes)
@@ -279,6 +291,7 @@ LIMITS = [
         "adds an axis only to three or fewer of fixed size",
         _of(Op, lambda node: node.x.static_shape is None or len(node.x.static_shape) > 3),
     ),
+    Limit("format-of-rows", "BiasAdd", "takes its data format for that of an image", _marks_rows_as_image),
     Limit("squeeze", "Squeeze", "drops only stated neighbouring axes", _of(Squeeze, _squeezes_apart)),
     Limit("stack", "Pack", "stacks only matrices, in front", _of(Stack, _stacks_otherwise)),
 ]
