@@ -53,7 +53,7 @@ class _Driver:
         self.seen_at: dict[Phase | str, int] = {}
         """How many changes there had been when each phase or graph rule last began to look at the whole graph."""
         self.visits = self.rounds = self.inferred_at = 0
-        self.cap = 0
+        self.cap = self.capped_at = 0
 
     def run(self) -> None:
         rw, context = self.rw, self.context
@@ -176,6 +176,10 @@ class _Driver:
         rw.commit()
 
     def _check_for_cycle(self) -> None:
+        if len(self.changes) > self.cap:  # Copies of a body, as of an unrolled loop, bring work of their own.
+            copies = (node for change in self.changes[self.capped_at :] for node in change.added if not node.edited)
+            self.cap += _CHANGES_PER_NODE * sum(node.source is not None for node in copies)
+            self.capped_at = len(self.changes)
         if len(self.changes) > self.cap or self.rounds > _MAX_ROUNDS:
             busiest = Counter(change.rule for change in self.changes[-200:]).most_common(4)
             raise RuleCycleError(f"these rules keep undoing each other: {', '.join(name for name, _ in busiest)}")

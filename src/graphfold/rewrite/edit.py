@@ -29,30 +29,28 @@ class Edit:
         self.has_changed = False
         self.is_stuck = False
         """A value could not be replaced, so none is."""
-        self._watched: list[tuple[Node, list[Limit]]] = []
+        self._watched: dict[Node, list[Limit]] = {}
         """Rewired nodes, with the limits that they were within before."""
         self._instances: list[tuple[Pattern, Collection[Node]]] = []
         """Patterns that were whole before."""
 
-    def approach(self, node: Node) -> None:
-        """Call it before the node is replaced."""
+    def touch(self, node: Node, is_news: bool) -> None:
+        """Call it before the node is rewired."""
         for pattern in self.audience.patterns.get(node.op_type, ()):
             if members := pattern.around(node):
                 self._instances.append((pattern, members))
-
-    def touch(self, node: Node, is_news: bool) -> None:
-        """Call it before the node is rewired."""
-        self.approach(node)
         if node not in self.touched and node.op_type in self.audience.by_op and len(node.inputs) <= _MOST_INPUTS:
-            self._watched.append((node, [each for each in self.audience.by_op[node.op_type] if not each.applies(node)]))
+            self._watched[node] = [each for each in self.audience.by_op[node.op_type] if not each.applies(node)]
         self.touched[node] = is_news or self.touched.get(node, False)
 
     def objection(self, dialect: Dialect, *, is_strict: bool) -> str | None:
         """Why the result may not be written, if it has a form that was not there before."""
-        for pattern, members in self._instances:
+        patterns = self.audience.patterns
+        gone = [(each, each.match(node)) for node in self.removed for each in patterns.get(node.op_type, ())]
+        for pattern, members in (*self._instances, *gone):
             if (left := [node for node in members if node.alive]) and not any(map(pattern.around, left)):
                 return f"{pattern.consumer} would no longer recognize the {pattern.name}"
-        for node, limits in self._watched:
+        for node, limits in self._watched.items():
             for limit in limits if node.alive else ():
                 if limit.applies(node) and (is_strict or limit.consumer not in self._past_help):
                     return f"it would change a {node.op_type}, and {limit}"
@@ -61,8 +59,9 @@ class Edit:
         built += self._copies(dialect)
         faults = {key: (node, fault) for node in built for key, fault in self._faults(node, dialect)}
         for node in self.removed if faults and not is_strict else ():
-            for key, _ in self._faults(node, dialect):
-                faults.pop(key, None)
+            for key, fault in self._faults(node, dialect):
+                if fault not in self._watched.get(node, ()):  # It may have been rewired before it went.
+                    faults.pop(key, None)
         for node, fault in faults.values():
             if is_strict or not isinstance(fault, Limit) or fault.consumer not in self._past_help:
                 return f"it would make a {node.op_type}, and {fault}"

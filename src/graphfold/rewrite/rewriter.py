@@ -97,7 +97,6 @@ class Rewriter(Builder):
         if old is new:
             edit.is_stuck = self.is_editing = True
             return
-        edit.approach(old.producer)
         edit.undoing.append((_give_back, old, old.uses, new, new.name, new.producer.name))
         _inherit(old, new, is_fresh=not new.uses and new.name is None)
         is_news = new.shape != old.shape or new.tensor is not old.tensor or new.entries != old.entries

@@ -12,7 +12,7 @@ from graphfold.passes.folding.computing import Results, agrees, by_kernel, in_ru
 from graphfold.rewrite.budget import FREE_BYTES, freed_bytes
 from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
-from graphfold.rewrite.rule import Replacement, graph_rule, rule
+from graphfold.rewrite.rule import Cue, Replacement, graph_rule, rule
 
 _MAX_FELLOWS = 256
 _FREE_STEPS = 16
@@ -39,7 +39,7 @@ class _Tried(set[Node]):
     """The nodes that the runtime has had its turn on."""
 
 
-@rule(Op, phase=Phase.PRUNE)
+@rule(Op, phase=Phase.PRUNE, cue=Cue.KNOWN_ENTRIES)
 def fold_known_elements(node: Op, rw: Rewriter) -> Replacement:
     """A small integer tensor whose elements follow from shapes and constants is a constant."""
     for value in node.outputs:
@@ -50,7 +50,7 @@ def fold_known_elements(node: Op, rw: Rewriter) -> Replacement:
     return None
 
 
-@rule(Op, reading=Constant)
+@rule(Op, reading=Constant, cue=Cue.CONSTANT_INPUTS)
 def fold_constants(node: Op, rw: Rewriter) -> Replacement:
     """op(constants) = a constant, if the op is pure and the file does not grow past its budget."""
     if not is_on_constants(node):
