@@ -1,9 +1,11 @@
 """Sketches as ONNX models, at one of several opsets, and how those are run and checked."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
 from fuzz.sketch import BOOL, F32, I64, Sketch, need
@@ -243,9 +245,17 @@ class OnnxSketch(Sketch):
     def options(self, outputs):
         return {}
 
-    @staticmethod
-    def session(message):
-        return OnnxSession(message.SerializeToString(), threads=1)
+    def session(self, message):
+        """ONNX Runtime shares buffers by the names of dims, which it must not where the inputs belie theirs."""
+        dims = (
+            zip(info.type.tensor_type.shape.dim, self.inputs[name].shape, strict=True)
+            for name, info in self.declared.items()
+        )
+        named = {(dim.dim_param, size) for pairs in dims for dim, size in pairs if dim.dim_param}
+        options = onnxruntime.SessionOptions()
+        options.enable_mem_reuse = len(named) == len(dict(named))
+        with mock.patch.object(onnxruntime, "SessionOptions", lambda: options):
+            return OnnxSession(message.SerializeToString(), threads=1)
 
     @staticmethod
     def interface(message):
