@@ -182,6 +182,15 @@ def test_a_keras_export_with_its_two_signatures_is_one_graph_that_converts(folde
     assert tf.lite.TFLiteConverter.from_saved_model(str(result)).convert()
 
 
+def test_a_recurrent_layer_converts_and_keeps_its_large_weights_in_the_checkpoint(folder):
+    model = tf.keras.Sequential([tf.keras.Input((3, 4), 1, name="x"), tf.keras.layers.LSTM(80)])
+    model.export(str(folder), input_signature=[tf.TensorSpec([1, 3, 4], name="x")], verbose=False)
+    result = check(folder, [(key, {"x": weights(1, 3, 4)}) for key in ("serve", "serving_default")])
+    assert stored(result) == [[80, 320]]
+    assert (result / "saved_model.pb").stat().st_size < 40_000
+    assert tf.lite.TFLiteConverter.from_saved_model(str(result)).convert()
+
+
 def test_the_result_can_be_part_of_a_new_model(folder, m):
     result = check(export(folder, m, serving_default=lambda x=floats(None, 160): {"y": x @ m.w}), ONCE)
     outer = module(inner=tf.saved_model.load(str(result)))

@@ -9,6 +9,10 @@ from graphfold.formats.savedmodel import freezing, graphs
 from graphfold.formats.savedmodel.graphs import Index, node_name
 from graphfold.formats.savedmodel.metagraph import MetaGraph
 from graphfold.formats.savedmodel.signatures import Port, ports
+from graphfold.ir import dtypes
+from graphfold.ops.graphdef.types import CODES
+
+_LIST = CODES[dtypes.BY_NAME["variant"]]
 
 
 def merged(meta: MetaGraph, parts: Collection[tuple[Proto, Proto]], prepare: Callable[[Proto], None]) -> Proto:
@@ -27,13 +31,22 @@ def merged(meta: MetaGraph, parts: Collection[tuple[Proto, Proto]], prepare: Cal
         own = {node_name(port.tensor) for port in _ports(signature)}
         # Clients know an input or output by its tensor's name, so no other signature's inner node may take that.
         graphs.rename(graph.node, {name: other for name, other in inner.items() if name not in own})
-        _add_functions(whole.library, graph)
+        _add_functions(whole.library, graph, unshareable(meta, graph))
         names = _add_nodes(whole, graph, meta.resources, taken)
         for port in _ports(signature):
             port.point_at(graphs.renamed(port.tensor, names))
     index = Index(whole)
     used = index.needed([*meta.roots, *(port.tensor for _, signature in parts for port in _ports(signature))])
     return index.extract(used)
+
+
+def unshareable(meta: MetaGraph, graph: Proto) -> list[str]:
+    """TensorFlow Lite converts no list in a function that two signatures run themselves.
+
+    It could not convert a TensorFlow 1 model that has that, which is left to share.
+    """
+    functions = graph.library.function if meta.proto.HasField("object_graph_def") else ()
+    return [item.signature.name for item in functions if any(arg.type == _LIST for arg in item.signature.input_arg)]
 
 
 def _ports(signature: Proto) -> list[Port]:
@@ -50,10 +63,13 @@ def _add_nodes(whole: Proto, graph: Proto, resources: Collection[str], taken: Na
     return names
 
 
-def _add_functions(library: Proto, graph: Proto) -> None:
+def _add_functions(library: Proto, graph: Proto, private: Collection[str]) -> None:
     present, own = {function.signature.name: function for function in library.function}, Index(graph)
     taken = Namespace([*present, *own.functions])
-    names = {name: taken.claim(name) for name in _clashes(own.functions, present, own.callees)}
+    names = {
+        name: taken.claim(name)
+        for name in _clashes(own.functions, present | dict.fromkeys(present.keys() & private), own.callees)
+    }
     for nodes in graphs.bodies(graph):
         graphs.rename_callees(nodes, names)
     for name, function in own.functions.items():

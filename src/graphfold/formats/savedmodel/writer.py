@@ -37,12 +37,14 @@ class Writer:
 
     def add(self, meta: MetaGraph, entries: Sequence[Entry]) -> None:
         source, proto = meta.proto, self.proto.meta_graphs.add()
-        parts = [entry.written() for entry in entries]
-        graph = merging.merged(meta, parts, self._unify_weights)
-        for entry, (_, signature) in zip(entries, parts, strict=True):
-            for key in (entry.key, *entry.twins):
-                proto.signature_def[key].CopyFrom(signature)
-                proto.signature_def[key].method_name = source.signature_def[key].method_name
+        parts = {}
+        for entry in entries:
+            parts[entry.key] = part = entry.written()
+            parts |= {key: deepcopy(part) if merging.unshareable(meta, part[0]) else part for key in entry.twins}
+        graph = merging.merged(meta, {id(part): part for part in parts.values()}.values(), self._unify_weights)
+        for key, (_, signature) in parts.items():
+            proto.signature_def[key].CopyFrom(signature)
+            proto.signature_def[key].method_name = source.signature_def[key].method_name
         if meta.init_op:  # As a signature, which is TensorFlow 2's way, Python's loader would ask for its inputs.
             proto.collection_def[MAIN_OP].node_list.value.append(meta.init_op)
         for key in meta.collections:
