@@ -55,6 +55,33 @@ def test_reads_and_writes_keep_their_order(folder, m):
     assert stored(check(folder, [("step", {"x": X}), *ONCE] * 2, verify=True)) == [[]]
 
 
+def test_a_write_happens_though_no_output_depends_on_it(folder, m):
+    def constant():
+        m.total.assign_add(1.0)
+        return {"status": tf.constant(0), "table": tf.constant(weights(200, 200))}
+
+    def echo(x=floats(None, 160)):
+        m.w.scatter_nd_update([[0]], x[:1])
+        return {"x": x}
+
+    export(
+        folder, m, constant=constant, echo=echo, serving_default=lambda x=floats(None, 160): {"y": x @ m.w * m.total}
+    )
+    check(folder, [("constant", {}), *ONCE, ("echo", {"x": X}), *ONCE])
+
+
+@pytest.mark.parametrize("way", ["batched", "stopped", "mapped"])
+def test_a_variable_stays_if_its_handle_cannot_be_followed(folder, m, way):
+    def serve(x=floats(None, 160)):
+        if way == "batched":
+            return {"y": tf.nondifferentiable_batch_function(1, 2, 1)(lambda rows: rows * m.mean)(x)}
+        if way == "stopped":
+            return {"y": x * tf.raw_ops.ReadVariableOp(resource=tf.stop_gradient(m.mean.handle), dtype=tf.float32)}
+        return {"y": tf.data.Dataset.from_tensors(x).map(lambda rows: rows * m.mean).get_single_element()}
+
+    assert stored(check(export(folder, m, serving_default=serve), ONCE)) == [[160]]
+
+
 def test_a_variable_that_only_a_dropped_signature_assigns_is_a_constant(folder, m):
     export(
         folder,

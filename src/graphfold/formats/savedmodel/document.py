@@ -53,7 +53,9 @@ class SavedModelDocument(Document):
         except DecodeError as error:
             raise ModelError("it is cut short or damaged") from error
         for name in (name for meta in self.metas for name in meta.assets.values()):
-            if not any(other.startswith(f"assets/{name}/") for other in self.assets):
+            if f"assets/{name}" not in self.assets and not any(
+                other.startswith(f"assets/{name}/") for other in self.assets
+            ):
                 folder.member(file, name if Path(name).anchor else f"assets/{name}")
         self._cut_entries()
 

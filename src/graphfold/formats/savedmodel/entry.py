@@ -14,8 +14,9 @@ from graphfold.formats.graphdef.reader import Reader
 from graphfold.formats.graphdef.schema import Proto
 from graphfold.formats.graphdef.writer import Writer
 from graphfold.formats.payloads import Piece
-from graphfold.formats.savedmodel.graphs import node_name
+from graphfold.formats.savedmodel.graphs import bodies, node_name
 from graphfold.formats.savedmodel.metagraph import MetaGraph
+from graphfold.formats.savedmodel.restoring import is_resource
 from graphfold.formats.savedmodel.signatures import Port, ports
 from graphfold.formats.savedmodel.weights import is_weight
 from graphfold.ir.graph import Constant, Input, Node, Value
@@ -48,6 +49,7 @@ class Entry(GraphDefDocument):
     def sharing(self) -> Iterator[None]:
         """Another signature is one more reader of a weight, so a rule that rewrites it pays for a second copy."""
         graph, pool = self.model.graph, self.owner.pool
+        self.model.is_edited = True  # Even if no rule fires, what is written is not what was read.
         held = [tensor for tensor in self.read_weights if self.owner.held and pool.canonical(tensor) in self.owner.held]
         constants = {node.tensor: node for node in graph.nodes if isinstance(node, Constant)}
         readers = []
@@ -101,13 +103,13 @@ class Entry(GraphDefDocument):
     def _pieces(self) -> list[Piece]:
         """As a frozen graph."""
         graph, names = self.model.graph, [name for _, name in self.node_names()]
-        for node in graph.nodes:
-            if node.name in self.meta.resources:
-                what = f"signature {self.key!r} keeps state in {node.name!r}, a {node.op_type}"
-                raise OptionError(f"{what}, which a frozen graph can't hold; write a SavedModel folder")
         for value, name in zip(graph.inputs, names, strict=False):
             value.producer.name = name
-        return self.payloads.serialize(self._write(names[len(graph.inputs) :]))
+        proto = self._write(names[len(graph.inputs) :])
+        for node in (node for nodes in bodies(proto) for node in nodes if is_resource(node)):
+            what = f"signature {self.key!r} keeps state in {node.name!r}, a {node.op}"
+            raise OptionError(f"{what}, which a frozen graph can't hold; write a SavedModel folder")
+        return self.payloads.serialize(proto)
 
     def _name_by_keys(self) -> None:
         graph = self.model.graph

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from graphfold.formats.graphdef.library import mentions
 from graphfold.formats.graphdef.schema import Proto
-from graphfold.formats.savedmodel.graphs import CALLS, data_inputs, mentions, node_name, output_index
+from graphfold.formats.savedmodel.graphs import CALLS, data_inputs, node_name, output_index
 
 type Slot = tuple[str | None, str, int]
 """A tensor: its function or None, its node or argument, and its index."""
@@ -53,8 +54,10 @@ class Flows:
         self._parents: dict[Slot, Slot] = {}
         self._variables: dict[VariableName, Slot] = {}
         self._ends: dict[tuple[str | None, str], Proto] = {}
-        self._hidden = {name for name, function in self.functions.items() if "api_implements" in function.attr}
-        """Functions that something runs whose way of passing arguments is not known."""
+        self._hidden = {
+            name for name, item in self.functions.items() if "api_implements" in item.attr or item.signature.attr
+        }
+        """Functions whose arguments and results must keep their types, as not all that runs them can be followed."""
         for scope, nodes in [(None, graph.node), *((name, item.node_def) for name, item in self.functions.items())]:
             for node in nodes:
                 self._link(scope, node)

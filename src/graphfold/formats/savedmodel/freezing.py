@@ -34,7 +34,7 @@ _OF_HANDLES = ("_output_shapes", "_handle_dtypes", "_handle_shapes", "_read_only
 def count_writers(graph: Proto, values: Values) -> dict[VariableName, int]:
     """For those of these variables that could be frozen otherwise, how many ops do more than read them."""
     return {
-        variable_name(site.node): sum(not _only_reads(use) for use in group.uses)
+        variable_name(site.node): len(_writers(group))
         for group in _variables(graph, Flows(graph), values)
         for site in group.sources
     }
@@ -48,7 +48,7 @@ def freeze(graph: Proto, values: Values, payloads: Payloads, idle: Collection[Va
     looping = {scope for scope, node in flows.carriers if node.op == "Enter"}
     for group in _variables(graph, flows, values):
         names = [variable_name(site.node) for site in group.sources]
-        writers = [site.node for site in group.uses if not _only_reads(site)]
+        writers = _writers(group)
         if writers and not (all(name in idle for name in names) and all(map(_is_bare_effect, writers))):
             continue
         frozen[id(group)] = [values[name] for name in names]
@@ -90,12 +90,12 @@ def _variables(graph: Proto, flows: Flows, values: Values) -> list[Group]:
     return found
 
 
-def _only_reads(use: Site) -> bool:
-    """Through a handle, or as any op does that takes a reference variable for a plain tensor."""
-    if use.op in _READERS:
-        return use.position == 0
-    known = signatures.signature(use.op)
-    return known is not None and not any(item.is_reference or item.dtype_name == "resource" for item in known.inputs)
+def _writers(group: Group) -> list[Proto | None]:
+    """The ops that may do more than read. Any op that takes a reference variable as a plain tensor reads it."""
+    if any(site.op == "VarHandleOp" for site in group.sources):
+        return [use.node for use in group.uses if use.op not in _READERS or use.position]
+    known = ((use.node, signatures.signature(use.op)) for use in group.uses)
+    return [node for node, op in known if op is None or any(item.is_reference for item in op.inputs)]
 
 
 def _is_bare_effect(node: Proto | None) -> bool:

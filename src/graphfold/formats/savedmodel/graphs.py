@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 
 from graphfold.errors import ModelError
-from graphfold.formats.graphdef import attributes
+from graphfold.formats.graphdef.library import mentions
 from graphfold.formats.graphdef.schema import Proto
 from graphfold.formats.savedmodel.schema import GraphDef
 
@@ -39,25 +39,6 @@ def rename(nodes: Iterable[Proto], names: Mapping[str, str]) -> None:
     for node in nodes if names else ():
         node.name = names.get(node.name, node.name)
         node.input[:] = [renamed(reference, names) for reference in node.input]
-
-
-def mentions(nodes: Iterable[Proto]) -> Iterator[str]:
-    """Every name that may be a function's."""
-    for node in nodes:
-        yield node.op
-        for setting in node.attr.values():
-            if setting.WhichOneof("value") in ("func", "list"):
-                yield from attributes.mentioned_functions(setting)
-
-
-def rename_callees(nodes: Iterable[Proto], names: Mapping[str, str]) -> None:
-    for node in nodes if names else ():
-        node.op = names.get(node.op, node.op)
-        settings = list(node.attr.values())
-        for setting in settings:
-            for callee in [setting.func] if setting.HasField("func") else setting.list.func:
-                callee.name = names.get(callee.name, callee.name)
-                settings += callee.attr.values()
 
 
 def closure[T](roots: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> dict[T, None]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from graphfold.formats.document import Namespace
+from graphfold.formats.graphdef.library import rename_callees
 from graphfold.formats.graphdef.schema import Proto
 from graphfold.formats.savedmodel import freezing, graphs
 from graphfold.formats.savedmodel.graphs import Index, node_name
@@ -71,7 +72,7 @@ def _add_functions(library: Proto, graph: Proto, private: Collection[str]) -> No
         for name in _clashes(own.functions, present | dict.fromkeys(present.keys() & private), own.callees)
     }
     for nodes in graphs.bodies(graph):
-        graphs.rename_callees(nodes, names)
+        rename_callees(nodes, names)
     for name, function in own.functions.items():
         function.signature.name = names.get(name, name)
     for entry in graph.library.gradient:

@@ -10,7 +10,7 @@ from graphfold.formats.graphdef.schema import Proto
 from graphfold.formats.payloads import Payloads
 from graphfold.formats.savedmodel import checkpoint
 from graphfold.formats.savedmodel.checkpoint import Checkpoint
-from graphfold.formats.savedmodel.graphs import CALLS, Index, data_inputs, mentions, node_name, output_index
+from graphfold.formats.savedmodel.graphs import CALLS, Index, data_inputs, node_name, output_index
 from graphfold.ir import dtypes
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.graphdef import signatures
@@ -40,6 +40,12 @@ def is_resource(node: Proto) -> bool:
     return gives and not takes and not node.op.startswith(("TensorArray", "Stack", "TemporaryVariable"))
 
 
+def _hands_nothing_on(node: Proto) -> bool:
+    """A custom op is taken to be like the others that restore, which have no results."""
+    known = signatures.signature(node.op)
+    return node.op in ASSIGNMENTS or known is None or not known.outputs
+
+
 def _types(node: Proto, key: str) -> Proto:
     return node.attr[key].list.type if key in node.attr else ()
 
@@ -62,9 +68,11 @@ class Restoration:
         for frame, node in self._run(self.index.needed([restore_op])):
             origins = [] if node.op in _PASSIVE else [self._origin(frame, name) for name in data_inputs(node)]
             for position, (home, source, _) in enumerate(origins):
-                if home is self.main and is_resource(source):
+                if is_resource(source):
+                    if home is not self.main:
+                        raise ModelError(f"its restore op makes the resource {source.name!r}, which is not supported")
                     given = [self._tensor(*origin) for origin in origins[1:]]
-                    is_plain = position == 0 and None not in given and len(list(mentions([node]))) == 1
+                    is_plain = position == 0 and None not in given and _hands_nothing_on(node)
                     steps[source.name].append(Step(node, list(filter(None, given)) if is_plain else None))
         return steps
 
