@@ -43,6 +43,15 @@ def test_an_op_that_no_output_needs_is_no_obstacle(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_what_lies_behind_a_fed_tensor_is_no_obstacle(tmp_path):
+    graph = graph_of(lambda x: -tf.placeholder_with_default(writing(tmp_path / "out", x), [2], name="given"))
+    session = GraphDefSession(graph.SerializeToString())
+    assert session.run({"given": [1.0, 2.0]}, ["y"])["y"].tolist() == [-1, -2]
+    with pytest.raises(UnavailableError, match="op WriteFile"):
+        session.run({"x": [1.0, 2.0]}, ["y"])
+    assert not list(tmp_path.iterdir())
+
+
 def test_printing_is_refused_only_into_a_file(tmp_path):
     def printing(stream):
         def compute(x):

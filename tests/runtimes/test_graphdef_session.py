@@ -42,6 +42,12 @@ def test_a_keep_probability_of_unknown_rank_is_a_scalar():
     assert outcome(graph, graph) == "same"
 
 
+def test_a_keep_probability_is_not_probed():
+    """Near zero it drops everything nearly always, which passes for steady."""
+    graph = build(lambda x=floats(1, 2), p=floats(): x / p * tf.floor(p + tf.random.uniform([1, 2])))
+    assert {outcome(graph, graph) for _ in range(4)} == {"same"}
+
+
 def test_an_input_without_a_shape_gets_the_size_that_it_is_reshaped_to():
     anything = tf.TensorSpec(None, tf.float32)
     graph = build(lambda x=anything: tf.tanh(tf.reshape(x, [tf.shape(x)[0], 7, 11, 3])))

@@ -58,7 +58,7 @@ def require_contained(
     allowed = {os.fsencode(path) for path in readable}
     functions = {function.signature.name: function for function in graph.library.function}
     given = {_node_name(name): _only_string(content) for name, content in fed.items()}
-    pending: list[tuple[list[Message], Texts]] = [(_needed(graph, fetched), given)]
+    pending: list[tuple[list[Message], Texts]] = [(_needed(graph, fetched, fed), given)]
     seen = set()
     for nodes, arguments in pending:
         texts = _texts(nodes, arguments)
@@ -100,12 +100,13 @@ def _reads_one_of(allowed: set[bytes], op_type: str, passed: tuple[bytes, ...]) 
     return op_type in _READERS and not allowed.isdisjoint(passed[_READERS[op_type] :][:1])
 
 
-def _needed(graph: Message, fetched: Iterable[str]) -> list[Message]:
-    """A session runs nothing else, such as the ops that a frozen graph has left for saving."""
+def _needed(graph: Message, fetched: Iterable[str], fed: Iterable[str]) -> list[Message]:
+    """A session runs nothing else, such as the ops that a frozen graph has left for saving, or those behind a fed tensor."""
     unseen = {node.name: node for node in graph.node}
     names, nodes = list(fetched), []
+    cuts = {name.removesuffix(":0") for name in fed}
     for name in names:
-        if (node := unseen.pop(_node_name(name), None)) is not None:
+        if name.removesuffix(":0") not in cuts and (node := unseen.pop(_node_name(name), None)) is not None:
             nodes.append(node)
             names += node.input
     return nodes

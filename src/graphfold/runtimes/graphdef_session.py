@@ -34,13 +34,14 @@ class GraphDefSession(Session):
             self._graph, self._readable = tf.GraphDef.FromString(serialized), readable
             tf.import_graph_def(self._graph, name="")
             self._session = tf.Session(config=config)
-        self._cleared: set[tuple[str, ...]] = set()
+        self._cleared: set[object] = set()
         weakref.finalize(self, self._session.close)
 
     def run(self, feed: Feed, outputs: Sequence[str]) -> Results:
-        if self._readable or tuple(outputs) not in self._cleared:  # A file's name may be fed.
+        request = tuple(outputs), tuple(feed)
+        if self._readable or request not in self._cleared:  # A file's name may be fed.
             require_contained(self._graph, outputs, feed, self._readable)
-            self._cleared.add(tuple(outputs))
+            self._cleared.add(request)
         with refusals():
             results = self._session.run(
                 [_tensor(name) for name in outputs], {_tensor(name): array for name, array in feed.items()}

@@ -18,7 +18,7 @@ from graphfold.ops.families.fused import Normalization
 from graphfold.ops.families.linear import Convolution
 from graphfold.ops.families.matmul import Einsum, MatMul
 from graphfold.runtimes import comparison
-from graphfold.runtimes.inputs import Slot
+from graphfold.runtimes.inputs import Slot, draws
 from graphfold.runtimes.isolation import may_loop
 from graphfold.runtimes.sessions import Feed
 from graphfold.runtimes.trials import Trial
@@ -50,6 +50,7 @@ class Prober:
         nodes = [node for graph in model.graphs for node in graph.walk()]
         found = dict.fromkeys(edge for node in nodes for edge in _edges(node) if abs(edge) < _LARGEST_EDGE)
         self.edges = list({0.0: None, 1.0: None, -1.0: None} | found)[:_MAX_EDGES]
+        self._has_rates = any(map(draws, nodes)) or may_loop(model)
         self._has_sums = any(isinstance(node, (Convolution, MatMul, Einsum, Normalization)) for node in nodes)
 
     def probes(self, slots: Sequence[Slot], trials: Sequence[Trial]) -> Iterator[tuple[Trial, Probe]]:
@@ -83,7 +84,7 @@ class Prober:
         if slot.name not in feed or not slot.dtype.is_float or slot.is_mask or slot.default is not None:
             return False
         size = feed[slot.name].size
-        return size > 1 or (size == 1 and not slot.choices and not may_loop(self._model))
+        return size > 1 or (size == 1 and not slot.choices and not self._has_rates)
 
     def _made_from(self, base: Trial, names: list[str], *, is_cheap: bool) -> Iterator[Probe]:
         def probe(text: str, fill: Fill, exact: Sequence[float] | None = self.edges) -> Probe:
@@ -129,7 +130,8 @@ def nudged(array: Array, exact: Sequence[float] | None, rng: np.random.Generator
     away = np.where(rng.random(array.shape) < 0.5, -np.inf, np.inf).astype(array.dtype)
     if exact is None:  # Zero's last bit would be lost in the first sum.
         one = np.ones_like(array)
-        return np.where(array == 0, np.nextafter(one, away) - one, np.nextafter(array, away)).astype(array.dtype)
+        moved = np.where(array == 0, np.nextafter(one, away) - one, np.nextafter(array, away))
+        return np.asarray(moved, array.dtype)
     stays = (array == np.round(array)) | np.isin(array.astype(float), _rounded(np.array(exact), array).astype(float))
     return np.where(stays, array, np.nextafter(array, away))
 

@@ -166,14 +166,15 @@ class Search:
     def _cache_sizes(self, plan: Plan) -> Iterator[Trial]:
         """A dim that something is appended to, both empty and not. A mask may have to cover both parts."""
         free = [axis for axis in plan.sizes if axis not in self._known and axis not in _batches(plan.shapes)]
+        single = {axis: 1 for axis in plan.sizes if axis not in self._known and axis not in free}
         appended = {axis for slot in self.slots for axis in slot.joined_axes}
         caches = [axis for axis in free if axis in appended]
         shared = {axis for slot in self.slots if not slot.is_mask for axis in plan.shapes[slot.name]}
         for group in [[axis] for axis in caches] if len(caches) <= _NEW else [caches]:
             for past in (0, _PAST):
-                alone = dict.fromkeys(group, past)
+                alone = single | dict.fromkeys(group, past)
                 covered = {axis: _NEW if axis in shared else _NEW + past for axis in free} | alone
-                if found := self._first(plan, [covered, alone]):
+                if found := self._first(plan, [covered, alone, dict.fromkeys(group, past)]):
                     yield found[1]
 
     def _changed_piecemeal(self, plan: Plan, free: list[str]) -> tuple[Plan, Trial] | None:

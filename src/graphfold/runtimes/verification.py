@@ -83,6 +83,8 @@ class _Verifier:
         self.pairing = Pairing(original, candidate, checks, is_own_work=redo is not None)
         self.outputs = self.pairing.outputs
         self.tolerance = Tolerance(checks.rtol, checks.atol, comparison.precision_of(original.model))
+        precision = self.tolerance.precision
+        self.coarse = max(precision, min(precision * _PROBE_SLACK, 1e-2))
         self.may_draw = any(draws(node) for graph in original.model.graphs for node in graph.walk())
         self.prober = probes.Prober(original.model, checks.seed)
         self.reference = sessions.start(original, is_original=True)
@@ -103,7 +105,11 @@ class _Verifier:
         for count, trial in enumerate(self._trials(slots), start=1):
             excused = self._random(trial, repeats=_REPEATS if self.may_draw else 1)
             found = _attempt(self.run_candidate, trial.feed)
-            tolerances = dict.fromkeys(self.outputs, self.tolerance)
+            # An empty cache may leave no float to move, and so no way to measure the noise.
+            has_empty = any(array.size == 0 for array in trial.feed.values()) and not self.pairing.data
+            tolerances = dict.fromkeys(
+                self.outputs, self.tolerance._replace(precision=self.coarse) if has_empty else self.tolerance
+            )
             if _compare(trial, found, tolerances, excused) is not None:
                 excused |= self._swamped(trial, found) | self._random(trial, repeats=3)
                 if (verdict := _compare(trial, found, tolerances, excused)) is not None:
@@ -138,9 +144,8 @@ class _Verifier:
         if isinstance(results := _attempt(self._try_original, probe.feed), RunError):
             return None
         trial, found = Trial(probe.feed, results), _attempt(self.run_candidate, probe.feed)
-        precision = self.tolerance.precision
         loose = Tolerance(
-            precision=max(precision, min(precision * _PROBE_SLACK, 1e-2), self.checks.rtol or 0),
+            precision=max(self.coarse, self.checks.rtol or 0),
             takes_repairs=probe.may_overflow or self.redo is not None,
         )
         tolerances = {
