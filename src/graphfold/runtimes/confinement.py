@@ -101,7 +101,7 @@ def _reads_one_of(allowed: set[bytes], op_type: str, passed: tuple[bytes, ...]) 
 
 
 def _needed(graph: Message, fetched: Iterable[str], fed: Iterable[str]) -> list[Message]:
-    """A session runs nothing else, such as the ops that a frozen graph has left for saving, or those behind a fed tensor."""
+    """A session runs nothing else, such as a frozen graph's ops for saving, or those behind a fed tensor."""
     unseen = {node.name: node for node in graph.node}
     names, nodes = list(fetched), []
     cuts = {name.removesuffix(":0") for name in fed}

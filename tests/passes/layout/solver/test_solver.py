@@ -208,16 +208,18 @@ def test_across_branches():
     assert transposes(wrapped(branches, ", bool flag"), feeds=[{"flag": True}, {"flag": False}]) == 0
 
 
-def test_across_loop_state_and_what_it_collects():
+@pytest.mark.parametrize(("trips", "left"), [("Constant <value = int64 {3}> ()", 0), ("Identity (given)", 3)])
+def test_across_loop_state_and_what_it_collects(trips, left):
+    """Without a trip, what is collected has the shape that the body declares, so it can't be laid out anew."""
     model = parse(
-        """g (float[2,3] x, int64 n) => (float[2,3] y, float[?,2,3] z) {
-            t = Transpose (x)
+        """g (float[2,3] x, int64 given) => (float[2,3] y, float[?,2,3] z) {
+            t = Transpose (x)  n = TRIPS
             last, all = Loop (n, "", t) <body = b (int64 i, bool c, float[3,2] s)
                 => (bool d, float[3,2] r, float[3,2] k) {
                 d = Identity (c)  a = Transpose (s)  m = Trilu (a)  e = Transpose (m)  r = Add (e, t)  k = Sin (r) }>
-            y = Transpose (last)  z = Transpose <perm=[0,2,1]> (all) }"""
+            y = Transpose (last)  z = Transpose <perm=[0,2,1]> (all) }""".replace("TRIPS", trips)
     )
-    assert transposes(model, feeds=[{"n": 0}, {"n": 3}]) == 0
+    assert transposes(model, feeds=[{"given": 0}, {"given": 3}]) == left
 
 
 @pytest.mark.parametrize(
