@@ -21,8 +21,11 @@ def tflite():
     from tensorflow.compat.v1 import lite
 
     def run(path, feed, outputs):
+        """Without arrays to feed, it gives the ops that the converter wrote."""
         converted = lite.TFLiteConverter.from_frozen_graph(str(path), list(feed), _node_names(outputs)).convert()
         model = Interpreter(model_content=converted, num_threads=1)
+        if all(array is None for array in feed.values()):
+            return [details["op_name"] for details in model._get_ops_details()]
         slots = [details["index"] for details in model.get_input_details()]
         for slot, array in zip(slots, feed.values(), strict=True):
             model.resize_tensor_input(slot, array.shape)

@@ -80,6 +80,12 @@ def _has_computed_parameter(node: Op) -> bool:
     return bool(computed) and not is_like_another and not _is_in_pattern(node)
 
 
+def _gives_a_copy(node: Node) -> bool:
+    """A writer names such an output by an Identity, which the importer drops."""
+    is_end = isinstance(node, Sink) or node.output.is_output
+    return is_end and (len({*node.inputs}) < len(node.inputs) or any(value.made_by(Input) for value in node.inputs))
+
+
 def _is_repeated(value: Value) -> bool:
     return value.tensor is not None and value.tensor.stored_bytes < value.tensor.nbytes
 
@@ -231,6 +237,7 @@ LIMITS = [
     Limit(
         "int64", _WITH_INDICES, "reads no int64", lambda node: any(value.dtype is dtypes.INT64 for value in node.inputs)
     ),
+    Limit("copied-output", "Identity Sink", "has no output that is an input or another output", _gives_a_copy),
     Limit(
         "repeated-constant",
         f"{_WITH_PARAMETERS} BiasAdd",
