@@ -36,6 +36,26 @@ def test_the_figures_are_those_of_the_files(record, folder):
     assert record["verification"]["outcome"] == "same"
 
 
+def test_multiply_adds_are_counted_at_the_sizes_that_are_named():
+    text = """g (float[n, length, 8] x, float[?, 2, 5, 5] image) => (float[] y, float[] z) {
+        a = MatMul(x, w) b = MatMul(x, w) y = Mul(a, b) z = Conv(image, k)
+    }"""
+    report = graphfold.inspect(parse(text, w=weights(8, 4), k=weights(3, 2, 2, 2)))
+    record, product, convolution = report.to_dict(), 128 * 8 * 4, 4 * 4 * 24
+    assert record["before"]["multiply_adds_by_op"] == {"MatMul": 2 * product, "Conv": convolution}
+    assert record["after"]["multiply_adds"] == product + convolution
+    assert record["assumed_sizes"] == {"n": 1, "length": 128, "image[0]": 1}
+    assert "Multiply-adds  8.58 k  4.48 k  -48%\n  in one inference with n=1, length=128, image[0]=1" in str(report)
+
+
+def test_the_products_of_an_inlined_function_count_for_each_call():
+    text = """<ir_version: 10, opset_import: ["": 18, "own": 1]>
+        g (float[4, 4] x) => (float[4, 4] y) { a = own.square(x) y = own.square(a) }
+        <domain: "own", opset_import: ["": 18]> square (p) => (q) { q = MatMul(p, p) }"""
+    report = graphfold.inspect(parse(text))
+    assert report.before.multiply_adds == report.after.multiply_adds == 2 * 4**3
+
+
 def test_replaying_the_changes_leads_from_the_original_to_the_result(record):
     def having(*fates):
         return {index for index, node in enumerate(record["nodes"]) if node["fate"] in fates}

@@ -12,8 +12,8 @@ from graphfold.ir.graph import Constant, Input, Model, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.families.reshaping import Transpose
 from graphfold.passes.layout.solver import audit
-from graphfold.report import hints
-from graphfold.report.text import Style, percent_change, size
+from graphfold.report import hints, work
+from graphfold.report.text import Style, amount, percent_change, size
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rule import Rule
 from graphfold.targets.target import Limit
@@ -32,6 +32,8 @@ class Census(NamedTuple):
     weight_bytes: int
     transposed_bytes: int
     """What the Transposes write in one inference."""
+    multiply_adds: int
+    multiply_adds_by_op: dict[str, int]
 
 
 class Port(NamedTuple):
@@ -81,7 +83,8 @@ class Report:
 
     @cached_property
     def before(self) -> Census:
-        return _census(self.context.model, self.original, self.context.model.nbytes)
+        model = self.context.model
+        return _census(model, self.original, work.as_run(self.original, self.context.journal.changes), model.nbytes)
 
     @property
     def after(self) -> Census:
@@ -89,7 +92,7 @@ class Report:
 
     @cached_property
     def _unwritten(self) -> Census:
-        return _census(self.context.model, self.remaining, None)
+        return _census(self.context.model, self.remaining, self.remaining, None)
 
     @property
     def original_weights(self) -> list[Tensor]:
@@ -105,7 +108,15 @@ class Report:
         if before.transposed_bytes or after.transposed_bytes:
             amounts.append(("Transposed", before.transposed_bytes, after.transposed_bytes))
         nodes = "Nodes", f"{before.nodes:,}", f"{after.nodes:,}", percent_change(before.nodes, after.nodes)
-        return [nodes, *((name, size(old), size(new), percent_change(old, new)) for name, old, new in amounts)]
+        rows = [nodes, *((name, size(old), size(new), percent_change(old, new)) for name, old, new in amounts)]
+        if any(counts := (before.multiply_adds, after.multiply_adds)):
+            rows.append(("Multiply-adds", amount(counts[0]), amount(counts[1]), percent_change(*counts)))
+        return rows
+
+    @property
+    def assumed_sizes(self) -> dict[str, int]:
+        """The numbers that stand for the inputs' dynamic dims in the totals."""
+        return work.assumed_sizes(self.context.model)
 
     @property
     def inputs(self) -> list[Port]:
@@ -197,12 +208,18 @@ def weights(nodes: Sequence[Node]) -> list[Tensor]:
     return tensors + [node.default for node in nodes if isinstance(node, Input) and node.default is not None]
 
 
-def _census(model: Model, nodes: list[Node], file_bytes: int | None) -> Census:
+def _census(model: Model, nodes: list[Node], running: list[Node], file_bytes: int | None) -> Census:
     ops = [op_name(node) for node in nodes if not isinstance(node, (Constant, Input))]
     weight_bytes = sum(tensor.stored_bytes for tensor in weights(nodes))
-    return Census(
-        len(ops), dict(Counter(ops).most_common()), file_bytes, weight_bytes, audit.transposed_bytes(model, nodes)
-    )
+    products = Counter[str]()
+    for node, count in work.multiply_adds(model, running).items():
+        products[op_name(node)] += count
+    return census(Counter(ops), file_bytes, weight_bytes, audit.transposed_bytes(model, nodes), products)
+
+
+def census(ops: Counter[str], file_bytes: int | None, stored: int, transposed: int, products: Counter[str]) -> Census:
+    by_op = dict(products.most_common())
+    return Census(ops.total(), dict(ops.most_common()), file_bytes, stored, transposed, products.total(), by_op)
 
 
 def _port(name: str | None, value: Value) -> Port:

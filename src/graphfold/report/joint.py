@@ -9,7 +9,7 @@ from graphfold.formats.document import Document
 from graphfold.ir.graph import Node
 from graphfold.options import Options
 from graphfold.passes.layout.solver import audit
-from graphfold.report.account import Census, Declined, Report, weights
+from graphfold.report.account import Census, Declined, Report, census, weights
 from graphfold.report.hints import Hint
 from graphfold.rewrite.journal import Journal
 
@@ -42,6 +42,10 @@ class JointReport(Report):
         return _total([part.after for part in self._parts], self.remaining)
 
     @property
+    def assumed_sizes(self) -> dict[str, int]:
+        return {name: size for part in self._parts for name, size in part.assumed_sizes.items()}
+
+    @property
     def misfits(self) -> list[Declined]:
         return [item for part in self._parts for item in part.misfits]
 
@@ -58,4 +62,5 @@ def _total(parts: Sequence[Census], nodes: Sequence[Node]) -> Census:
     ops = sum((Counter(part.ops) for part in parts), Counter[str]())
     weight_bytes = sum(tensor.stored_bytes for tensor in dict.fromkeys(weights(nodes)))
     transposed_bytes = sum(part.transposed_bytes for part in parts)
-    return Census(ops.total(), dict(ops.most_common()), parts[0].file_bytes, weight_bytes, transposed_bytes)
+    products = sum((Counter(part.multiply_adds_by_op) for part in parts), Counter[str]())
+    return census(ops, parts[0].file_bytes, weight_bytes, transposed_bytes, products)

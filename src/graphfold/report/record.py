@@ -43,6 +43,7 @@ def build(report: Report) -> dict[str, Any]:
         "target": report.target and str(report.target),
         "before": report.before._asdict(),
         "after": report.after._asdict(),
+        "assumed_sizes": report.assumed_sizes,
         **_ports(report),
         "signatures": {key: _ports(part) for key, part in report.signatures.items()},
         "notes": list(report.notes),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _MOST_ROWS = 15
 """A longer list is cut short unless the user asks for all of it."""
 _MOST_NODES = 3
+_MOST_SIZES = 4
 
 
 def summary(report: Report, style: Style, *, verbose: bool = False) -> str:
@@ -126,6 +127,10 @@ def _comparison(report: Report, style: Style, verbose: bool) -> list[str]:
 
     header, *lines = table([("", "before", "after", ""), *ops, *report.totals], "<>>>")
     bottom = [style("bold", line) for line in lines[len(ops) :]]
+    assumed = [f"{name}={number}" for name, number in report.assumed_sizes.items()]
+    if assumed and any(census.multiply_adds or census.transposed_bytes for census in (before, after)):
+        most = len(assumed) if verbose else _MOST_SIZES
+        bottom.append(style("dim", printable(f"  in one inference with {listed(assumed, most)}")))
     return [style("dim", header), *lines[: len(ops)], *([""] if ops else []), *bottom]
 
 

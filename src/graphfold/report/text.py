@@ -27,12 +27,14 @@ def printable(text: str) -> str:
 
 
 def size(nbytes: float | None) -> str:
-    if nbytes is None:
-        return "?"
-    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if nbytes >= scale * 0.9995:
-            return f"{nbytes / scale:.3g} {unit}"
-    return f"{nbytes:.0f} B"
+    return "?" if nbytes is None else amount(nbytes, "B")
+
+
+def amount(number: float, unit: str = "") -> str:
+    for prefix, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if number >= scale * 0.9995:
+            return f"{number / scale:.3g} {prefix}{unit}"
+    return f"{number:.0f} {unit}".rstrip()
 
 
 def counted(count: int, noun: str) -> str:

@@ -113,7 +113,9 @@ class Sizes:
         known = self._atoms
         # An atom is made after its arguments, so taking them in order needs no deep recursion.
         for atom in self._space.atoms[len(known) : _newest_atom(size) + 1]:
-            if atom.function in _FUNCTIONS:
+            if atom.function == "broadcast" and (batches := self._batches.intersection(atom.args)):
+                known.append(self._evaluate(batches.pop()))  # It says more than a guess for another size does.
+            elif atom.function in _FUNCTIONS:
                 known.append(_FUNCTIONS[atom.function](*map(self._evaluate, atom.args)))
             else:
                 known.append(self._guess(atom))
