@@ -6,6 +6,7 @@ from functools import partial
 from graphfold import interface, pipeline
 from graphfold.errors import OptionError
 from graphfold.formats.document import Document
+from graphfold.interface.names import by_entry, divided
 from graphfold.options import Options
 from graphfold.pipeline import Run
 from graphfold.rewrite.context import Context
@@ -15,9 +16,9 @@ from graphfold.runtimes.verification import Checks, Verdict
 
 def compare(original: Document, candidate: Document, options: Options, runs: Mapping[Document, Run] = {}) -> Verdict:
     """If the candidate is the result of these `runs`, a difference is traced to its rule."""
-    shares, theirs = interface.by_entry(original, options), candidate.entries
+    shares, theirs = by_entry(original, options), candidate.entries
     data = [verification.read_data(path) for path in options.verify_data]
-    columns = [interface.divided(feed, "input", list(shares)) if len(shares) > 1 else [list(feed)] for feed in data]
+    columns = [divided(feed, "input", list(shares)) if len(shares) > 1 else [list(feed)] for feed in data]
     verdicts: dict[str, Verdict] = {}
     pairs = set()
     for key, entry in original.entries.items():
@@ -29,11 +30,7 @@ def compare(original: Document, candidate: Document, options: Options, runs: Map
             own, position = shares[entry], list(shares).index(entry)
             feeds = [{name: feed[name] for name in names[position]} for feed, names in zip(data, columns, strict=True)]
             checks = Checks(
-                outputs=own.outputs,
-                bind=interface.bound_arrays(entry, own.bind),
-                input_shapes=own.input_shape,
-                input_layout=own.input_layout,
-                output_layout=own.output_layout,
+                adapters=interface.adapters(entry, own),
                 data=[feed for feed in feeds if feed or len(shares) == 1],
                 rtol=own.rtol,
                 atol=own.atol,

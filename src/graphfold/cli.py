@@ -15,7 +15,7 @@ from graphfold.options import OPTIONS, Options, flag
 from graphfold.report.text import Style, printable
 
 _OF_WRITING = ("external_data", "verify", "verify_data", "rtol", "atol")
-_OF_INTERFACE = ("signature", "outputs", "bind", "input_shape", "input_layout", "output_layout")
+_OF_INTERFACE = list(OPTIONS)[: list(OPTIONS).index("target")]
 _OF_VERIFYING = (*_OF_INTERFACE, "verify_data", "rtol", "atol")
 _COMMANDS = {
     "optimize": ("write a simpler model that computes the same", ("IN", "OUT"), list(OPTIONS)),

@@ -7,6 +7,7 @@ from graphfold import interface, passes, runtimes, targets
 from graphfold.errors import unknown_name
 from graphfold.formats.document import Document
 from graphfold.formats.format import FORMATS
+from graphfold.interface.names import by_entry
 from graphfold.ir.graph import Node
 from graphfold.options import Options
 from graphfold.options.forms import Growth
@@ -33,7 +34,7 @@ def run_all(document: Document, options: Options, on_progress: Callable[[int, in
     growth = options.max_growth or Growth(share=DEFAULT_SHARE)
     allowance, runs = int(growth.nbytes + growth.share * document.model.nbytes), dict[Document, Run]()
     while not runs or document.start_over(allowance):
-        shares, runs = interface.by_entry(document, options), {}
+        shares, runs = by_entry(document, options), {}
         for entry, own in shares.items():
             own = own if len(shares) == 1 else own.replace(max_growth=allowance // len(shares))
             original = [node for graph in entry.model.graphs for node in graph.walk()]
@@ -49,12 +50,6 @@ def run(
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Context:
     shelves = _chosen_rules(document.dialect.name, options)
-    options = interface.with_names(document, options)
-    interface.narrow_shapes(document, options.input_shape)
-    interface.bind(document, options.bind)
-    if options.freeze_defaults:
-        interface.freeze_defaults(document)
-    interface.keep(document, options.keep)
     audience = targets.audience(document.dialect.name, options.target, own_targets(options))
     context = Context(document.model, document.dialect, audience)
     context.layout = options.layout
@@ -63,14 +58,11 @@ def run(
     context.evaluator = runtimes.evaluator(document)
     if (growth := options.max_growth) is not None:
         context.budget = Budget(int(growth.nbytes + growth.share * document.model.nbytes))
+    interface.change(document, context, options)
     if options.opset is not None:
         from graphfold.passes.onnx.opsets import raise_opset
 
         raise_opset(context, options.opset)
-    if options.input_layout or options.output_layout:
-        from graphfold.passes.layout.solver.interface import change_interface
-
-        change_interface(context, options.input_layout, options.output_layout)
     # What the user asked for is never left half done, even in a run that stops early.
     context.stop_after = stop_after
     if shelves and (stop_after is None or len(context.journal.changes) < stop_after):

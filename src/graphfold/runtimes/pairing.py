@@ -1,6 +1,7 @@
 """Lines up the interfaces of two models, which the user may have asked to differ."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +12,16 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.tensor import ArrayTensor
 from graphfold.ops.inference import Inference
 from graphfold.runtimes import sessions
-from graphfold.runtimes.inputs import Slot, default_of, inputs_of
+from graphfold.runtimes.adapter import Adapter, Run
+from graphfold.runtimes.inputs import Slot, inputs_of
 from graphfold.runtimes.sessions import Feed, Results, RunError, UnavailableError
 
 
 class Checks(NamedTuple):
     """How the second model was derived from the first, and how to compare them."""
 
-    outputs: Sequence[str] = ()
-    bind: Mapping[str, Any] = {}
-    input_shapes: Mapping[str, Sequence[int | str | None]] = {}
-    input_layout: Mapping[str, Sequence[int]] = {}
-    """The second model's input is the original's, transposed so. Likewise for outputs."""
-    output_layout: Mapping[str, Sequence[int]] = {}
+    adapters: Sequence[Adapter] = ()
+    """In the order in which the changes were made."""
     data: Sequence[Mapping[str, Array]] = ()
     """Real inputs for the original. Any that they leave out are made up."""
     rtol: float | None = None
@@ -32,17 +30,23 @@ class Checks(NamedTuple):
 
 
 class Pairing:
-    """Everything here is in the original's terms. An empty name stands for the only input or output."""
+    """Everything here is in the original's terms."""
 
     def __init__(self, original: Document, candidate: Document, checks: Checks, *, is_own_work: bool) -> None:
         """Of graphfold's own work nothing is taken on trust, such as a dim that has become fixed."""
         self._name_of, self._is_own_work = original.dialect.tensor_name, is_own_work
-        self.inputs, self.their_inputs = inputs_of(original.model.graph), inputs_of(candidate.model.graph)
+        self._adapters = checks.adapters
+        self._new_names = {old: new for adapter in checks.adapters for old, new in adapter.new_names.items()}
+        old_names = {new: old for old, new in self._new_names.items()}
+        self.inputs = inputs_of(original.model.graph)
+        self.their_inputs = {old_names.get(name, name): x for name, x in inputs_of(candidate.model.graph).items()}
         # Where no outputs are declared, the end nodes include those for training and saving.
         self._declares_outputs = original.format.declares_outputs
         chooser = original if self._declares_outputs or is_own_work else candidate
         self.outputs = list({self._name_of(name): None for name in chooser.model.graph.output_names if name})
-        self.bound = self._arrays(checks.bind)
+        if chooser is not original:
+            self.outputs = [old_names.get(name, name) for name in self.outputs]
+        self.bound = {n: array for each in checks.adapters for n, array in each.bound.items() if n in self.inputs}
         for name, array in self.bound.items():  # So that it is known which branches run.
             self.inputs[name].hold(ArrayTensor(array))
         Inference(original.model.space).infer_graph(original.model.graph)
@@ -50,8 +54,6 @@ class Pairing:
         ends = zip(graph.output_names, graph.outputs, strict=True)
         self.always_empty = {self._name_of(name) for name, value in ends if name and value.size == 0}
         self.data = [self._arrays(feed) | self.bound for feed in checks.data]
-        self._shapes, self._layouts = self._by_input(checks.input_shapes), self._by_input(checks.input_layout)
-        self._undo = {self._name_of(n or self.outputs[0]): np.argsort(p) for n, p in checks.output_layout.items()}
 
     def slots(self) -> list[Slot]:
         slots = []
@@ -59,16 +61,27 @@ class Pairing:
             if value.dtype is None or value.dtype.kind == "handle":
                 raise UnavailableError(f"input {name!r} is not a plain tensor, so no value can be made for it")
             slots.append(Slot(value, value.dtype))
-            if (stated := self._stated_shape(name)) is not None:
-                slots[-1].narrow(stated)
+            theirs = self.their_inputs[name].shape if name in self.their_inputs else None
+            if theirs is not None and not self._is_own_work and not any(name in a.reshaped for a in self._adapters):
+                slots[-1].narrow([size if isinstance(size, int) else None for size in theirs])
+            for adapter in self._adapters:
+                adapter.restrict(slots[-1])
         return slots
 
-    def runner(self, document: Document) -> Callable[[Feed], Results]:
+    def reference(self, original: Document) -> Run:
+        """Gives what the second model must give."""
+        run: Run = partial(sessions.start(original, is_original=True).run, outputs=self.outputs)
+        for adapter in self._adapters:
+            run = adapter.as_asked(run)
+        return run
+
+    def runner(self, document: Document) -> Run:
         """Runs a second model as if it were the original. If it can't be loaded, every run fails."""
         graph = document.model.graph
         values = (value.name for node in graph.nodes for value in node.outputs)
         present = set(graph.output_names if self._declares_outputs else [*values, *graph.output_names])
-        if missing := [name for name in self.outputs if name not in present]:
+        fetched = {name: self._new_names.get(name, name) for name in self.outputs}
+        if missing := [name for name in fetched.values() if name not in present]:
             return _failing(f"has no output {missing[0]!r}; if it was cut, give the same --outputs")
         try:
             session = sessions.start(document)
@@ -79,37 +92,25 @@ class Pairing:
         inputs = inputs_of(graph)
 
         def run(feed: Feed) -> Results:
-            fed = {name: _transposed(array, self._layouts.get(name)) for name, array in feed.items() if name in inputs}
+            renamed = {self._new_names.get(name, name): array for name, array in feed.items()}
             try:
-                results = session.run(fed, self.outputs)
+                results = session.run({n: a for n, a in renamed.items() if n in inputs}, list(fetched.values()))
             except UnavailableError:
                 raise
             except RunError as error:
                 raise RunError(f"fails: {error}") from error
-            return {name: _transposed(result, self._undo.get(name)) for name, result in results.items()}
+            return {old: results[new] for old, new in fetched.items()}
 
-        return run
-
-    def _stated_shape(self, name: str) -> Sequence[int | str | None] | None:
-        if name in self._shapes:
-            return self._shapes[name]  # type: ignore[no-any-return]
-        theirs = self.their_inputs[name].shape if name in self.their_inputs else None
-        if theirs is None or self._is_own_work or name in self._layouts:
-            return None
-        return [size if isinstance(size, int) else None for size in theirs]
-
-    def _by_input(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        required = [name for name, value in self.inputs.items() if default_of(value) is None]
-        only = required[0] if len(required) == 1 else ""
-        named = {self._name_of(name or only): setting for name, setting in settings.items()}
-        if strangers := [name for name in named if name not in self.inputs]:
-            raise unknown_name("input", strangers[0], self.inputs)
-        return named
+        adapted: Run = run
+        for adapter in reversed(self._adapters):
+            adapted = adapter.as_before(adapted)
+        return adapted
 
     def _arrays(self, contents: Mapping[str, Any]) -> dict[str, Array]:
         arrays = {}
-        for name, content in self._by_input(contents).items():
-            value = self.inputs[name]
+        for spelling, content in contents.items():
+            if (value := self.inputs.get(name := self._name_of(spelling))) is None:
+                raise unknown_name("input", name, self.inputs)
             try:
                 array = np.asarray(content, None if value.dtype is None else value.dtype.numpy)
             except (ValueError, TypeError, OverflowError) as error:
@@ -119,12 +120,8 @@ class Pairing:
         return arrays
 
 
-def _failing(reason: str) -> Callable[[Feed], Results]:
+def _failing(reason: str) -> Run:
     def run(feed: Feed) -> Results:
         raise RunError(reason)
 
     return run
-
-
-def _transposed(array: Any, perm: Any) -> Any:
-    return array if perm is None or np.ndim(array) != len(perm) else np.ascontiguousarray(np.transpose(array, perm))

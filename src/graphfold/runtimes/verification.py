@@ -13,7 +13,7 @@ from graphfold.errors import OptionError
 from graphfold.formats.document import Document
 from graphfold.ir.dtypes import Array
 from graphfold.rewrite.context import Context
-from graphfold.runtimes import comparison, probes, sessions
+from graphfold.runtimes import comparison, probes
 from graphfold.runtimes.comparison import Tolerance
 from graphfold.runtimes.inputs import Slot, Style, draws
 from graphfold.runtimes.pairing import Checks, Pairing
@@ -87,7 +87,7 @@ class _Verifier:
         self.coarse = max(precision, min(precision * _PROBE_SLACK, 1e-2))
         self.may_draw = any(draws(node) for graph in original.model.graphs for node in graph.walk())
         self.prober = probes.Prober(original.model, checks.seed)
-        self.reference = sessions.start(original, is_original=True)
+        self._run_original = self.pairing.reference(original)
         self.run_candidate = self.pairing.runner(candidate)
         self.doubts = dict.fromkeys(self.outputs, "")
         """The outputs that no trial has checked yet, each with the reason."""
@@ -191,9 +191,6 @@ class _Verifier:
             return is_random
         # Zeros can silence a random model's noise, but with it most of what the model computes.
         return (bool(self.doubts) or self.checked < 2) and not (is_random and style is Style.PIXELS)
-
-    def _run_original(self, feed: Feed) -> Results:
-        return self.reference.run(feed, self.outputs)
 
     def _try_original(self, feed: Feed) -> Results:
         """On an input that it has not run on yet. Hundreds may be tried, and few can be waited for."""

@@ -1,29 +1,32 @@
-"""Gives a model's inputs and outputs other layouts, when the user asks for that."""
+"""--input-layout and --output-layout: give a model's ends their axes in another order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from graphfold.errors import OptionError, unknown_name
+from graphfold.formats.document import Document
+from graphfold.interface.names import input_named
 from graphfold.ir.graph import Input, Value
-from graphfold.ops.axes import is_identity
+from graphfold.ops.axes import inverse, is_identity
+from graphfold.options import Options
 from graphfold.passes.layout.movers.borders import relay_input
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.rewriter import Rewriter
+from graphfold.runtimes.adapter import Adapter, Feed, Results, Run
 
 RULE = "change-interface"
 
 
-def change_interface(
-    context: Context, inputs: Mapping[str, Sequence[int]], outputs: Mapping[str, Sequence[int]]
-) -> None:
+def change(document: Document, context: Context, options: Options) -> None:
     """Axis i of the new tensor is axis perm[i] of the old one. It adds Transposes, for the solver to cancel."""
-    if not inputs and not outputs:
-        return
     graph, spelt = context.model.graph, context.dialect.tensor_name
     context.inference.infer_graph(graph)
     rw = Rewriter(graph, context)
     rw.rule = RULE
     rw.nodes()
-    for name, perm in inputs.items():
+    for name, perm in options.input_layout.items():
         known = {value.name or "": value for value in graph.inputs}
         if (value := known.get(spelt(name))) is None:
             raise unknown_name("input", name, known)
@@ -34,7 +37,7 @@ def change_interface(
             relay_input(rw, value, perm)
             context.model.relaid[spelt(name)] = perm
     names = [name or "" for name in graph.output_names]
-    for name, perm in outputs.items():
+    for name, perm in options.output_layout.items():
         if spelt(name) not in names:
             raise unknown_name("output", name, names)
         position = names.index(spelt(name))
@@ -46,6 +49,24 @@ def change_interface(
             rw.set_input(graph.sink, position, rw.transpose(value, perm))
             context.model.relaid[spelt(name)] = perm
     rw.commit()
+
+
+class Adapted(Adapter):
+    def __init__(self, original: Document, options: Options) -> None:
+        self._inputs = {input_named(original, name).output.name: perm for name, perm in options.input_layout.items()}
+        self._outputs = {original.dialect.tensor_name(name): inverse(p) for name, p in options.output_layout.items()}
+        self.reshaped = self._inputs.keys()
+
+    def as_before(self, candidate: Run) -> Run:
+        def run(feed: Feed) -> Results:
+            results = candidate({name: _transposed(array, self._inputs.get(name)) for name, array in feed.items()})
+            return {name: _transposed(result, self._outputs.get(name)) for name, result in results.items()}
+
+        return run
+
+
+def _transposed(array: Any, perm: Sequence[int] | None) -> Any:
+    return array if perm is None or np.ndim(array) != len(perm) else np.ascontiguousarray(np.transpose(array, perm))
 
 
 def _changes(value: Value, name: str, perm: Sequence[int]) -> bool:
