@@ -96,7 +96,7 @@ def test_layout(follow, nodes, option):
 
 
 def test_opset(follow):
-    model = parse("g (float[3] x) => (float[3] y) { s = Softplus(x) t = Tanh(s) y = Mul(x, t) }", opset=17)
+    model = parse("g (float[3] x) => (float[3] y) { s = HardSigmoid<alpha=0.166666672>(x) y = Mul(x, s) }", opset=13)
     before, after, hint = follow(model)
-    assert hint.option == "--opset 18"
-    assert hint.effect.endswith(f"{before.nodes - after.nodes} nodes")
+    assert hint.option == "--opset 14"
+    assert hint.effect.endswith(f"{before.nodes - after.nodes} node")

@@ -1,3 +1,3 @@
 """The consumers of ONNX models."""
 
-NAMES = ["onnxruntime", "portable"]
+NAMES = ["onnxruntime", "openvino", "opencv4", "opencv5", "mnn", "ncnn", "tract", "portable"]

@@ -1,0 +1,415 @@
+"""Ways to use ONNX's ops that some consumer does not take. Each consumer's file says which."""
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import Constant, Node, Value
+from graphfold.ops.families.elementwise import Elementwise, Where
+from graphfold.ops.families.fused import PRelu, TrailingNormalization
+from graphfold.ops.families.linear import Conv, Windowed
+from graphfold.ops.onnx.elementwise import Cast
+from graphfold.ops.onnx.fused import HardSigmoid
+from graphfold.ops.onnx.linear import AveragePool
+from graphfold.ops.onnx.matmul import Einsum, Gemm
+from graphfold.ops.onnx.movement import Gather, Pad, ShapeOf, Slice, Split, Unsqueeze
+from graphfold.ops.onnx.reducing import Normalizing, Reduce
+from graphfold.ops.onnx.resizing import DepthToSpace, Resize
+from graphfold.ops.op import Op
+from graphfold.targets.onnx.tables import form, reads_data
+
+_POOLS = "AveragePool MaxPool"
+_NORMS = "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare"
+_TRAILING = "LayerNormalization RMSNormalization"
+
+
+def _is_float(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.is_float
+
+
+def _is_integer(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.is_integer
+
+
+# Elementwise ops
+
+
+@form("Constant")
+def bool_constant(node: Constant) -> bool:
+    """a constant of bools"""
+    tensor = node.tensor
+    if tensor.dtype is not dtypes.BOOL or all(reader.outputs and reader.output.entries for reader in node.output.uses):
+        return False
+    # One that is the same throughout decides its readers, which then go.
+    return tensor.is_vast or bool((array := tensor.array()).any() != array.all())
+
+
+@form("Cast")
+def cast_to_bool(node: Cast) -> bool:
+    """a Cast to bool of other numbers than 0 and 1"""
+    return node.to is dtypes.BOOL and node.x.dtype is not dtypes.BOOL and reads_data(node)
+
+
+@form("Cast")
+def truncating_cast(node: Cast) -> bool:
+    """a Cast of fractions to integers"""
+    return _is_float(node.x) and _is_integer(node.output) and reads_data(node)
+
+
+@form("Div")
+def integer_division(node: Elementwise) -> bool:
+    """a Div of integers that are not sizes"""
+    return _is_integer(node.x) and reads_data(node)
+
+
+@form("Mod")
+def float_remainder(node: Elementwise) -> bool:
+    """a Mod of floats"""
+    return _is_float(node.x)
+
+
+@form("Equal")
+def equal_bools(node: Elementwise) -> bool:
+    """an Equal of bools"""
+    return node.x.dtype is dtypes.BOOL
+
+
+@form("Equal")
+def equal_to_itself(node: Elementwise) -> bool:
+    """an Equal of a tensor with itself, as a test for NaN"""
+    return node.x is node.inputs[1] and _is_float(node.x)
+
+
+@form("Max Min")
+def many_extremes(node: Elementwise) -> bool:
+    """a Max or Min of more than two tensors"""
+    return len(node.inputs) > 2
+
+
+@form("Where")
+def where_broadcasting_else(node: Where) -> bool:
+    """a Where that broadcasts its last input but not its second"""
+    _, then, otherwise = node.inputs
+    return then.shape == node.output.shape != otherwise.shape and otherwise.size != 1 and reads_data(node)
+
+
+@form("HardSigmoid")
+def hard_sigmoid_without_offset(node: HardSigmoid) -> bool:
+    """a HardSigmoid whose beta is 0"""
+    return node.beta == 0
+
+
+@form("PRelu")
+def slopes_off_channels(node: PRelu) -> bool:
+    """a PRelu whose slopes vary along another axis than 1"""
+    rank, slopes = node.x.rank or 0, node.inputs[1].shape or ()
+    return any(size != 1 and axis != 1 for axis, size in enumerate(slopes, rank - len(slopes)))
+
+
+# Moving data
+
+
+@form("Shape")
+def partial_shape(node: ShapeOf) -> bool:
+    """a Shape with a start or an end"""
+    return node.start != 0 or (node.end is not None and node.axes != range(node.x.rank or 0))
+
+
+@form("Shape", option="--input-shape")
+def dynamic_shape(node: ShapeOf) -> bool:
+    """the Shape of a tensor with other dynamic sizes than its first"""
+    return not all(isinstance(size, int) for size in (node.x.shape or ())[1:])
+
+
+@form("Reshape Transpose")
+def many_axes(node: Op) -> bool:
+    """tensors of more than five axes"""
+    return (node.output.rank or 0) > 5 and node.x.tensor is None
+
+
+@form("Unsqueeze")
+def unsqueeze_of_many(node: Unsqueeze) -> bool:
+    """an Unsqueeze that adds several axes"""
+    return len(node.axes or ()) > 1 and node.x.tensor is None
+
+
+@form("Slice")
+def backward_slice(node: Slice) -> bool:
+    """a Slice that steps backward"""
+    return any(step < 0 for step in node.steps or ()) and reads_data(node)
+
+
+@form("Slice")
+def strided_slice(node: Slice) -> bool:
+    """a Slice that skips elements"""
+    return any(abs(step) > 1 for step in node.steps or ()) and reads_data(node)
+
+
+@form("Slice")
+def slice_without_axes(node: Slice) -> bool:
+    """a Slice that leaves out its axes"""
+    return node.axes == () and reads_data(node)
+
+
+@form("Split")
+def split_without_axis(node: Split) -> bool:
+    """a Split that leaves out its axis"""
+    return "axis" not in node.attrs
+
+
+@form("Split")
+def uneven_split(node: Split) -> bool:
+    """a Split by `num_outputs` whose last part is shorter"""
+    return "num_outputs" in node.attrs and node.output.shape != node.outputs[-1].shape
+
+
+@form("Gather")
+def gather_of_many(node: Gather) -> bool:
+    """a Gather of several positions"""
+    return node.indices.size != 1 and reads_data(node)
+
+
+@form("Pad")
+def pad_without_mode(node: Pad) -> bool:
+    """a Pad that leaves out its mode"""
+    return "mode" not in node.attrs
+
+
+@form("Pad")
+def pad_with_axes(node: Pad) -> bool:
+    """a Pad that lists its axes"""
+    return node.axes != ()
+
+
+@form("Pad")
+def cropping_pad(node: Pad) -> bool:
+    """a Pad by a negative amount"""
+    return any(isinstance(amount, int) and amount < 0 for pair in node.amounts or () for amount in pair)
+
+
+@form("Pad")
+def wrapping_pad(node: Pad) -> bool:
+    """a Pad that wraps around"""
+    return node.mode == "wrap"
+
+
+@form("Pad")
+def mirroring_off_image(node: Pad) -> bool:
+    """a Pad that mirrors or repeats edges, but not of an image with its channels first"""
+    amounts = node.amounts or ()
+    return node.mode != "constant" and (node.x.rank != 4 or any(pair != (0, 0) for pair in amounts[:2]))
+
+
+@form("DepthToSpace")
+def blocks_before_depth(node: DepthToSpace) -> bool:
+    """a DepthToSpace in the mode DCR"""
+    return node.blocks_first
+
+
+@form("SpaceToDepth")
+def space_to_depth(node: Op) -> bool:
+    """a SpaceToDepth of several channels"""
+    return node.x.shape is None or node.x.shape[1] != 1
+
+
+@form("SpaceToDepth", option="--input-shape")
+def dynamic_space_to_depth(node: Op) -> bool:
+    """a SpaceToDepth of an image of dynamic size"""
+    return not all(isinstance(size, int) for size in (node.x.shape or ())[2:])
+
+
+@form("Resize Upsample")
+def resize_off_image(node: Resize) -> bool:
+    """a Resize, but not of an image with its channels first"""
+    return node.x.rank not in (4, None) or bool({0, 1} & {*(node.worked_axes or ())})
+
+
+@form("Resize")
+def resize_with_axes(node: Resize) -> bool:
+    """a Resize that lists its axes"""
+    return bool(node.axes)
+
+
+@form("Resize")
+def resize_without_modes(node: Resize) -> bool:
+    """a Resize that leaves out its mode or its coordinate transformation"""
+    return node.version >= 11 and not {"mode", "coordinate_transformation_mode"} <= {*node.attrs}
+
+
+@form("Resize")
+def cubic_resize(node: Resize) -> bool:
+    """a cubic Resize"""
+    return node.attrs.get("mode") == "cubic"
+
+
+@form("Resize")
+def nearest_from_centres(node: Resize) -> bool:
+    """a nearest Resize that rounds down from other coordinates than the asymmetric ones"""
+    rounds_down = not node.interpolates and node.attrs.get("nearest_mode") == "floor"
+    return rounds_down and node.attrs.get("coordinate_transformation_mode") != "asymmetric"
+
+
+@form("Resize")
+def linear_from_corner(node: Resize) -> bool:
+    """a linear Resize with asymmetric coordinates"""
+    return node.interpolates and node.attrs.get("coordinate_transformation_mode") == "asymmetric"
+
+
+# Reductions and normalizations
+
+
+@form(_NORMS)
+def norm_with_axes_input(node: Reduce) -> bool:
+    """a norm or a logarithm of a sum whose axes are an input"""
+    return node.operand(1) is not None
+
+
+@form(f"ReduceMean ReduceSum {_NORMS}")
+def one_axis_as_input(node: Reduce) -> bool:
+    """a reduction whose axes are an input with one entry"""
+    return node.operand(1) is not None and len(node.axes or ()) == 1 and reads_data(node)
+
+
+@form("ReduceMax ReduceMin")
+def extreme_of_axes(node: Reduce) -> bool:
+    """a ReduceMax or ReduceMin over several axes, or whose axes are an input"""
+    return (node.operand(1) is not None or len(node.axes or ()) > 1) and reads_data(node)
+
+
+@form("LogSoftmax Softmax")
+def softmax_over_axes(node: Normalizing) -> bool:
+    """a Softmax or LogSoftmax over several axes, as before opset 13"""
+    return node.version < 13 and any(size != 1 for size in (node.x.shape or ())[(node.position or 0) + 1 :])
+
+
+@form("LogSoftmax")
+def log_softmax_without_axis(node: Normalizing) -> bool:
+    """a LogSoftmax that leaves out its axis"""
+    return "axis" not in node.attrs
+
+
+@form("InstanceNormalization")
+def instance_norm_off_image(node: Op) -> bool:
+    """an InstanceNormalization of other than four axes"""
+    return node.x.rank not in (4, None)
+
+
+@form("LayerNormalization")
+def layer_norm_without_shift(node: TrailingNormalization) -> bool:
+    """a LayerNormalization without a bias"""
+    return node.operand(2) is None
+
+
+@form(_TRAILING)
+def broadcast_norm_scale(node: TrailingNormalization) -> bool:
+    """a layer or RMS norm that broadcasts its scale"""
+    shape, scale = node.x.static_shape or node.x.shape, node.inputs[1].static_shape
+    return shape is not None and scale is not None and node.inputs[1].size == 1 and shape[node.axis :] != scale
+
+
+@form(_TRAILING)
+def norm_of_three_axes(node: TrailingNormalization) -> bool:
+    """a layer or RMS norm over more than two axes"""
+    return len(node.parameter_axes or ()) > 2
+
+
+# Layers
+
+
+@form("MatMul")
+def product_with_vector(node: Op) -> bool:
+    """a MatMul with a vector on the right"""
+    return node.inputs[1].rank == 1
+
+
+@form("Gemm")
+def transposed_data(node: Gemm) -> bool:
+    """a Gemm of transposed data with constant weights"""
+    return bool(node.transpose_a) and node.inputs[1].tensor is not None
+
+
+@form("Gemm")
+def gemm_of_data(node: Gemm) -> bool:
+    """a Gemm with a batch on its right"""
+    return node.inputs[1].tensor is None and reads_data(node)
+
+
+@form("Gemm")
+def broadcast_gemm_bias(node: Gemm) -> bool:
+    """a Gemm whose bias is not a constant with one entry for each column"""
+    bias = node.bias
+    return bias is not None and (bias.tensor is None or bias.shape != (node.output.shape or ())[1:])
+
+
+@form("Einsum")
+def einsum_with_ellipsis(node: Einsum) -> bool:
+    """an Einsum with an ellipsis"""
+    return "..." in node.equation
+
+
+@form(f"Conv {_POOLS}")
+def same_lower(node: Windowed) -> bool:
+    """a window with the padding SAME_LOWER"""
+    return node.attrs.get("auto_pad") == "SAME_LOWER"
+
+
+@form(f"Conv {_POOLS}")
+def uneven_line(node: Windowed) -> bool:
+    """a window on one axis that pads its ends differently"""
+    return node.x.rank == 3 and _pads_unevenly(node)
+
+
+@form("Conv")
+def depthwise_overhang(node: Conv) -> bool:
+    """a depthwise 3x3 Conv that pads by more than 1, but only behind"""
+    pads, weights = node.attrs.get("pads", ()), node.weights.shape or ()
+    return weights[1:] == (1, 3, 3) and len(pads) == 4 and max(pads[:2]) <= 1 < max(pads[2:])
+
+
+@form("ConvTranspose")
+def uneven_transposed_conv(node: Windowed) -> bool:
+    """a ConvTranspose that pads its sides differently"""
+    return _pads_unevenly(node)
+
+
+@form(_POOLS)
+def uneven_pool(node: Windowed) -> bool:
+    """a pool that pads its sides differently, or automatically"""
+    return _pads_unevenly(node) or node.attrs.get("auto_pad", "").startswith("SAME")
+
+
+@form(_POOLS)
+def pool_without_strides(node: Windowed) -> bool:
+    """a pool that leaves out its strides"""
+    return "strides" not in node.attrs
+
+
+@form(_POOLS)
+def dilated_pool(node: Windowed) -> bool:
+    """a dilated pool"""
+    return any(dilation > 1 for dilation in node.attrs.get("dilations", ()))
+
+
+@form("AveragePool")
+def counted_padding(node: AveragePool) -> bool:
+    """an AveragePool that counts its padding"""
+    return bool(node.counts_padding) and any(axis.padding != (0, 0) for axis in node.sliding or ())
+
+
+@form("AveragePool")
+def counted_uneven_padding(node: AveragePool) -> bool:
+    """an AveragePool that counts its padding, and pads its sides differently"""
+    return bool(node.counts_padding) and _pads_unevenly(node)
+
+
+@form("GlobalAveragePool GlobalMaxPool")
+def pool_of_volume(node: Op) -> bool:
+    """a global pool of more than four axes"""
+    return (node.x.rank or 0) > 4
+
+
+@form("DequantizeLinear QuantizeLinear")
+def quantized_by_axis(node: Node) -> bool:
+    """data that is quantized with a scale for each channel"""
+    return node.inputs[1].size != 1 and node.inputs[0].tensor is None
+
+
+def _pads_unevenly(node: Windowed) -> bool:
+    return any(axis.padding is not None and axis.padding[0] != axis.padding[1] for axis in node.sliding or ())

@@ -1,0 +1,13 @@
+"""OpenVINO on a CPU."""
+
+from graphfold.targets.onnx import forms
+from graphfold.targets.onnx.tables import CHANNELS_FIRST, lacks, misreads, refuses
+from graphfold.targets.target import Target
+
+LIMITS = [
+    *lacks("Det"),
+    *refuses(forms.wrapping_pad),
+    *misreads(forms.hard_sigmoid_without_offset),
+]
+
+TARGET = Target("openvino", LIMITS, probed="2026.5", traits=CHANNELS_FIRST)
