@@ -48,6 +48,7 @@ TABLE = [
     Listed("fusion", "layers.siblings"),
     Listed("fusion", "layers.splits", "Split"),
     Listed("fusion", "fusion.arithmetic"),
+    Listed("demand", "demand.narrowing", "Slice Gather Lookup Split Unstack Windowed"),
     Listed("convolutions", "layers.convolutions", "Conv"),
     Listed("layout", "layout.local.transposes", "Transpose Resize"),
     Listed("layout", "layout.local.runs", "Reshaping Transpose BlockShuffle"),

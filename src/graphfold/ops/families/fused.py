@@ -293,6 +293,11 @@ class Attention(Op):
     data_slots = slice(0, 3)
     scale: Param[float | None]
 
+    @property
+    def treats_queries_alike(self) -> bool:
+        """A query's position matters only to the mask, which is its fourth input if it has one."""
+        return False
+
     def _attended(self, build: Builder, queries: Value, keys: Value, values: Value, bias: Value | None) -> Value:
         width = (queries.shape or ())[-1]
         scale = self.scale if self.scale is not None else 1 / math.sqrt(cast(int, width))

@@ -18,12 +18,30 @@ if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
 
 
-class GatherND(Op):
+class Lookup(Op):
+    """Its second input names positions on the first axes of its first, and it takes what lies behind each."""
+
+    @property
+    def indexed_axes(self) -> int | None:
+        """How many axes those are."""
+        raise NotImplementedError
+
+    def look_up(self, build: Builder, x: Value) -> Value | None:
+        """The same positions of a tensor whose first axes are the same."""
+        return build.clone(self, [x, *self.inputs[1:]]).output
+
+
+class GatherND(Lookup):
     """Its data are a tensor and indices, whose last axis holds positions on the tensor's first axes."""
 
     data_slots = slice(0, 2)
     batch_dims: Param[int] = Fixed(0)
     """How many leading axes the two have in common, before those that are indexed."""
+
+    @property
+    def indexed_axes(self) -> int | None:
+        indices = self.inputs[1].shape
+        return self.batch_dims + indices[-1] if indices and isinstance(indices[-1], int) else None
 
     def infer_shape(self) -> PartialShape:
         shape, indices = (value.shape for value in self.data)

@@ -49,6 +49,10 @@ class Spatial(Op):
         rank = self.output.rank or self.x.rank
         return None if rank is None else rank - 1 if self.channels_last else 1
 
+    @property
+    def first_spatial_axis(self) -> int:
+        return 1 if self.channels_last else 2
+
     def image_shape(self, channels: Dim | None, spatial: Iterable[Dim | None]) -> PartialShape:
         batch = None if self.x.shape is None else self.x.shape[0]
         return (batch, *spatial, channels) if self.channels_last else (batch, channels, *spatial)
@@ -80,6 +84,24 @@ class Windowed(Spatial):
 
     def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
         """The same op on `x`, with this much around each spatial axis in place of its own padding."""
+        return None
+
+    @property
+    def own_padding(self) -> Sequence[tuple[int, int]] | None:
+        """What it adds around each spatial axis, also where that is automatic but follows from the sizes."""
+        return None
+
+    @property
+    def stated_sliding(self) -> Sequence[Sliding] | None:
+        """With all padding in numbers."""
+        sliding = self.sliding or ()
+        # Runtimes differ on the automatic padding of a single pixel only if they would take it to be below -1.
+        is_bare = all(axis.padding is None and axis.kernel == 1 and axis.stride <= 2 for axis in sliding)
+        padding = [(0, 0)] * len(sliding) if is_bare else self.own_padding
+        return [axis._replace(padding=pair) for axis, pair in zip(sliding, padding, strict=True)] if padding else None
+
+    def with_sliding(self, build: Builder, x: Value, sliding: Sequence[Sliding]) -> Value | None:
+        """The same op on `x`, with these strides and this stated padding, which counts as its own does."""
         return None
 
     def positions(self, sliding: Sliding, size: Dim) -> Dim | None:
@@ -136,6 +158,12 @@ class Conv(Convolution):
     """The first spatial axis of the weights."""
     input_axis: ClassVar[int | None]
     """The axis of the weights that is summed with the input's channels, or with those of one group."""
+    output_axis: ClassVar[int]
+    """The axis of the weights that has an entry for each output channel, where each input channel gives one."""
+
+    def on_channels(self, build: Builder, inputs: Sequence[Value]) -> Conv:
+        """The same op on inputs with other numbers of channels. A depthwise one stays depthwise."""
+        return build.clone(self, inputs)
 
     def with_weights(self, build: Builder, x: Value, weights: Value, *, keeps_bias: bool = True) -> Conv:
         """The same op with a kernel of another size, or with other input channels."""

@@ -76,6 +76,11 @@ class Slice(Op):
         raise NotImplementedError
 
     @property
+    def subscripted(self) -> Mapping[int, Cut | Dim | None] | None:
+        """The `cuts`, also where it adds or drops axes. An index stands for an axis that is dropped."""
+        return self.cuts
+
+    @property
     def windows(self) -> dict[int, Window | None] | None:
         cuts, shape = self.cuts, self.x.shape
         if cuts is None or shape is None:

@@ -46,11 +46,23 @@ class _Windowed(Formatted, linear.Windowed):
         count = sliding.positions(size)
         return max(count, 0) if isinstance(count, int) else as_size(count)  # A window that does not fit gives none.
 
+    @property
+    def own_padding(self) -> list[tuple[int, int]] | None:
+        pairs = [axis.padding for axis in self.sliding or () if axis.padding is not None]
+        return pairs or self._same_padding(self.x)
 
-class _Padding(_Windowed):
-    """An op that can pad its input by stated amounts."""
+    def with_sliding(self, build: Builder, x: Value, sliding: Sequence[Sliding]) -> Value | None:
+        strides, padding = [axis.stride for axis in sliding], [axis.padding or (0, 0) for axis in sliding]
+        if max(strides) > 1 and any(axis.dilation > 1 for axis in sliding):
+            return None
+        if isinstance(self, DepthwiseConv) and len(set(strides)) > 1:
+            return None
+        stated = (1, *strides, 1) if self.channels_last else (1, 1, *strides)
+        strided = type(self)(self.op_type, self.inputs, 1, {**self.attrs, "strides": stated})
+        strided.source, strided.device = self.source, self.device
+        return strided._padded(build, x, padding)
 
-    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+    def _padded(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
         attrs = {name: () if name == "explicit_paddings" else setting for name, setting in self.attrs.items()}
         if list(padding) == self._same_padding(x):
             attrs["padding"] = "SAME"
@@ -62,16 +74,6 @@ class _Padding(_Windowed):
         else:
             return None
         return clone_with(build, self, [x, *self.inputs[1:]], attrs).output
-
-    @property
-    def own_padding(self) -> list[tuple[int, int]] | None:
-        """What it adds around each spatial axis."""
-        pairs = [axis.padding for axis in self.sliding or () if axis.padding is not None]
-        return pairs or self._same_padding(self.x)
-
-    def _unpadded(self, build: Builder, x: Value, attrs: Mapping[str, Any]) -> Value:
-        attrs = {name: () if name == "explicit_paddings" else setting for name, setting in attrs.items()}
-        return clone_with(build, self, [x, *self.inputs[1:]], {**attrs, "padding": "VALID"}).output
 
     def _same_padding(self, x: Value) -> list[tuple[int, int]] | None:
         sliding, sizes = self.sliding, self.spatial_sizes(x)
@@ -86,6 +88,17 @@ class _Padding(_Windowed):
         return pairs
 
 
+class _Padding(_Windowed):
+    """An op that can pad its input by stated amounts."""
+
+    def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value | None:
+        return self._padded(build, x, padding)
+
+    def _unpadded(self, build: Builder, x: Value, attrs: Mapping[str, Any]) -> Value:
+        attrs = {name: () if name == "explicit_paddings" else setting for name, setting in attrs.items()}
+        return clone_with(build, self, [x, *self.inputs[1:]], {**attrs, "padding": "VALID"}).output
+
+
 class _Convolution(_Windowed, linear.Convolution):
     @property
     def kernel(self) -> Sequence[Dim] | None:
@@ -96,7 +109,7 @@ class _Convolution(_Windowed, linear.Convolution):
 class Conv(_Padding, _Convolution, linear.Conv):
     """Filters end in (input channels of one group, output channels)."""
 
-    kernel_axis = 0
+    kernel_axis, output_axis = 0, -1
     input_axis: ClassVar[int | None] = -2
 
     @property
@@ -146,7 +159,7 @@ class Conv(_Padding, _Convolution, linear.Conv):
 class DepthwiseConv(Conv):
     """Filters end in (input channels, multiplier)."""
 
-    input_axis = None
+    input_axis, output_axis = None, -2
 
     @property
     def channels(self) -> Dim | None:

@@ -92,10 +92,14 @@ class Gather(Varying, Respelled, selecting.Gather):
             self.become("GatherV2")
 
 
-class BatchGather(Op):
+class BatchGather(indexing.Lookup):
     """The first `batch_dims` axes of the indices are those of the tensor."""
 
     axis = IntOperand(2)
+
+    @property
+    def indexed_axes(self) -> int | None:
+        return self.axis + 1 if self.axis is not None and self.axis == self.attrs["batch_dims"] > 0 else None
 
     def infer_shape(self) -> PartialShape:
         shape, picked = self.x.shape, self.inputs[1].shape

@@ -130,6 +130,12 @@ class StridedSlice(slicing.Slice):
             return None
         return {axis: item.cut for axis, item in enumerate(subscripts) if not item.is_whole}
 
+    @property
+    def subscripted(self) -> Mapping[int, Cut | Dim | None] | None:
+        taken = enumerate(item for item in self.subscripts or () if item.kind != "new")
+        partial = {axis: item for axis, item in taken if not item.is_whole}
+        return {axis: item.cut if item.kind == "cut" else item.cut and item.cut.start for axis, item in partial.items()}
+
     def infer_shape(self) -> PartialShape:
         subscripts = self.subscripts
         if subscripts is None:

@@ -12,7 +12,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import SMALL_BYTES
 from graphfold.ops.axes import AxisMap, Order, moved, same_axes, span, without
 from graphfold.ops.families import indexing
-from graphfold.ops.families.selecting import AlongAxis
+from graphfold.ops.families.selecting import AlongAxis, Expand, Tile
 from graphfold.ops.onnx.signal import stated_size
 from graphfold.ops.op import Op, PartialShape, TensorType, axis_in
 from graphfold.ops.params import Attr, real
@@ -38,12 +38,30 @@ def _scattered(node: Node, x: Array, positions: tuple[Array, ...], updates: Arra
     return result
 
 
-class GatherElements(AlongAxis):
+class GatherElements(AlongAxis, indexing.Lookup):
     data_slots = slice(0, 2)
     axis = Attr("axis", 0)
 
     def infer_shape(self) -> PartialShape:
         return self.inputs[1].shape
+
+    @property
+    def indexed_axes(self) -> int | None:
+        """It takes whole rows where its indices are repeated along the axes behind its own."""
+        indices, axis = self.inputs[1], self.position
+        repeat = indices.made_by(Expand) or indices.made_by(Tile)
+        if repeat is None or axis is None or not indices.shape or not self.x.shape:
+            return None
+        front, back = indices.shape[: axis + 1], indices.shape[axis + 1 :]
+        return axis + 1 if repeat.x.shape == (*front, *[1] * len(back)) and self.x.shape[axis + 1 :] == back else None
+
+    def look_up(self, build: Builder, x: Value) -> Value | None:
+        count, rows = self.indexed_axes or 0, self.inputs[1].producer.inputs[0]
+        back, rank, own = (x.shape or ())[count:], x.rank or 0, rows.rank or 0
+        if not all(isinstance(size, int) for size in back):
+            return None
+        rows = build.unsqueeze(build.squeeze(rows, range(rank, own)), range(own, rank))
+        return build.with_data(self, x, build.make(Expand, rows, target=(*[1] * count, *back)), axis=count - 1)
 
     def evaluate(self, *data: Array) -> Array:
         x, indices = data

@@ -45,9 +45,14 @@ class _Windowed(linear.Windowed):
         before, after = zip(*padding, strict=True)
         return build.with_data(self, x, pads=before + after, auto_pad="NOTSET", **params)
 
+    def with_sliding(self, build: Builder, x: Value, sliding: Sequence[Sliding]) -> Value | None:
+        padding = [axis.padding or (0, 0) for axis in sliding]
+        if isinstance(self, Pool) and not self._can_pad(padding):
+            return None
+        return self._padded(build, x, padding, strides=[axis.stride for axis in sliding])
+
     @property
-    def _amounts(self) -> Sequence[tuple[int, int]] | None:
-        """Its padding, also where that is automatic but the sizes are known."""
+    def own_padding(self) -> Sequence[tuple[int, int]] | None:
         amounts = []
         for axis, size in zip(self.sliding or (), self.spatial_sizes(self.x) or (), strict=False):
             total = (axis.positions(size) - 1) * axis.stride + axis.extent - size
@@ -64,7 +69,7 @@ class _Windowed(linear.Windowed):
             return
         strides = [axis.stride for axis in self.sliding]
         yield build.clone(self, strides=strides).outputs
-        amounts, fill = self._amounts, self.padding_fill
+        amounts, fill = self.own_padding, self.padding_fill
         if amounts is None or self.attrs.get("ceil_mode", 0) or len(self.outputs) > 1:
             return
         yield [self._padded(build, self.x, amounts, strides=strides)]
@@ -110,8 +115,13 @@ class _Convolution(_Filtering, linear.Convolution):
 class Conv(_Convolution, linear.Conv):
     per_output_channel = _Convolution._along_first_axis
     per_input_channel = _Convolution._along_second_axis
-    kernel_axis, input_axis = 2, 1
+    kernel_axis, input_axis, output_axis = 2, 1, 0
     stated_kernel = Attr[Ints]("kernel_shape", ())
+
+    def on_channels(self, build: Builder, inputs: Sequence[Value]) -> Conv:
+        channels = (inputs[0].shape or (None, None))[1]
+        is_depthwise = self.groups > 1 and self.groups == (self.x.shape or (None, None))[1]
+        return build.clone(self, inputs, groups=channels) if is_depthwise else build.clone(self, inputs)
 
     def with_weights(self, build: Builder, x: Value, weights: Value, *, keeps_bias: bool = True) -> Conv:
         inputs = [x, weights, *self.inputs[2:]] if keeps_bias else [x, weights]

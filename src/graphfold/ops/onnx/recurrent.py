@@ -41,6 +41,11 @@ class Attention(fused.Attention):
 
     scale = Attr[float | None]("scale", None)
 
+    @property
+    def treats_queries_alike(self) -> bool:
+        stated = {name for name, setting in self.attrs.items() if setting}
+        return len(self.inputs) <= 4 and stated <= {"scale", "softcap", "q_num_heads", "kv_num_heads"}
+
     def infer(self) -> Sequence[TensorType]:
         query, key, value = self.inputs[:3]
         shapes: Sequence[PartialShape] = [None] * 4
