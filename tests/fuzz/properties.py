@@ -7,6 +7,7 @@ import signal
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -18,7 +19,7 @@ from graphfold import formats, pipeline
 from graphfold.errors import OptionError
 from graphfold.ir import dims, tensor
 from graphfold.options import Options
-from graphfold.passes.analysis import rounding
+from graphfold.passes.analysis import cost, rounding
 from graphfold.runtimes import comparison
 from graphfold.runtimes.inputs import inputs_of
 from graphfold.runtimes.sessions import RunError
@@ -237,8 +238,14 @@ def crashes_as_faults(*refusals):
 
 @contextmanager
 def _all_weights_large():
-    """Small tensors then take the paths of large ones: deferred, and computed a piece at a time."""
-    with mock.patch.object(tensor, "SMALL_BYTES", 16), mock.patch.object(tensor, "PIECE_BYTES", 256):
+    """Small tensors then take the paths of large ones: deferred, computed a piece at a time, and worth more nodes."""
+    with (
+        mock.patch.object(tensor, "SMALL_BYTES", 16),
+        mock.patch.object(tensor, "PIECE_BYTES", 256),
+        mock.patch.object(
+            cost.Cost, "_terms", lambda *arguments, terms=cost.Cost._terms: islice(terms(*arguments), 1, None)
+        ),
+    ):
         yield
 
 

@@ -20,6 +20,7 @@ _MODULES = {
     "shapes": ["input_shape"],
     "binding": ["bind", "freeze_defaults"],
     "keeping": ["keep"],
+    "slicing": ["output_slice"],
     "layouts": ["input_layout", "output_layout"],
 }
 """With their options, in order. Those that change what is computed come before those that change only its form."""

@@ -14,6 +14,7 @@ _NAMING = {
     "input_shape": "input",
     "input_layout": "input",
     "output_layout": "output",
+    "output_slice": "output",
     "keep": "node",
 }
 """What each option's names are the names of."""

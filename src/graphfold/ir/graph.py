@@ -301,12 +301,21 @@ class Model:
         """The size of its files."""
         self.relaid: dict[str, Sequence[int]] = {}
         """For each input or output that the user has given another layout: its old axes in their new order."""
+        self.sliced: dict[str, Mapping[int, slice | int]] = {}
+        """For each output of which the user wants a part: what is taken of those of its old axes that are cut."""
         self.is_edited = False
         """Until it is, a writer gives back the message that was read."""
 
     @property
     def graphs(self) -> list[Graph]:
         return [self.graph, *self.functions.values()]
+
+    def redeclared[T](self, name: str, sizes: Sequence[T], unknown: T) -> list[T]:
+        """What is left of the sizes that the file declares for an input or output, after the user's changes."""
+        taken, perm = self.sliced.get(name, {}), self.relaid.get(name, ())
+        kept = [axis for axis in range(len(sizes)) if not isinstance(taken.get(axis), int)]
+        kept = [kept[axis] for axis in perm] if len(perm) == len(kept) else kept
+        return [unknown if axis in taken else sizes[axis] for axis in kept]
 
 
 ABSENT = Value(Node("Absent", [], 0, {}), 0, "")

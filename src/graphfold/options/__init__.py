@@ -42,6 +42,7 @@ class Options:
     # The model's interface
     signature = Option(forms.names, (), "KEY,...", "keep only these signatures of a SavedModel")
     outputs = Option(forms.names, (), "NAME,...", "the tensors to compute, which may be inner ones")
+    output_slice = Option(forms.slices, {}, "NAME=[:,-1:]...", "give only this part of an output, and compute no more")
     bind = Option(forms.bindings, {}, "NAME=VALUE...", "make an input constant: false, 0.5, [1,2] or a .npy file")
     freeze_defaults = switch("make every input that has a default value constant")
     input_shape = Option(forms.shapes, {}, "NAME=1,3,H,W...", "narrow an input's shape; dims of one name are equal")

@@ -9,13 +9,16 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 type WishedShape = tuple[int | str | None, ...]
 """For each axis a size, a name, or None to leave it as it is."""
+type Subscripts = tuple[slice | int | EllipsisType, ...]
 UNNAMED = ""
 """In place of a tensor's name, where the user has left it to the model."""
 
+_FARTHEST = 2**31 - 1
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _TIMES = r"(?<=[\d?])[xX]|[xX](?=[\d?-])|(?<=[A-Z])x(?=[A-Z])"
 """An x between dims, as in 1x3xHxW, and not one inside a name such as max_length."""
@@ -163,6 +166,44 @@ def _permutation(setting: Any) -> tuple[int, ...]:
     if not perm or sorted(perm) != list(range(len(perm))):
         raise ValueError(f"expected old and new axes such as NHWC:NCHW, or a permutation like 0,3,1,2, not {setting!r}")
     return tuple(perm)
+
+
+def slices(setting: Any) -> Mapping[str, Subscripts]:
+    def split(item: str) -> tuple[str, str]:
+        name, mark, text = item.rpartition("=" if "=" in item else "[")
+        return name, mark.strip("=") + text
+
+    return _by_name(setting, split, _subscripts)
+
+
+def _subscripts(setting: Any) -> Subscripts:
+    """As NumPy reads them, in text or from `np.s_`."""
+    if isinstance(setting, str):
+        text = setting.strip()
+        setting = tuple((text[1:-1] if text[:1] + text[-1:] == "[]" else text).strip().removesuffix(",").split(","))
+    subscripts = tuple(map(_subscript, setting if isinstance(setting, tuple) else [setting]))
+    if subscripts.count(...) > 1:
+        raise ValueError("... can stand only once")
+    return subscripts
+
+
+def _subscript(setting: Any) -> slice | int | EllipsisType:
+    if setting is ... or str(setting).strip() == "...":
+        return ...
+    parts = (setting.start, setting.stop, setting.step) if isinstance(setting, slice) else str(setting).split(":")
+    texts = ["" if part is None else str(part).strip() for part in parts]
+    if len(texts) > 3 or texts == [""] or not all(re.fullmatch(r"([-+]?[0-9]+)?", text) for text in texts):
+        raise ValueError(f"expected numbers and slices as in [:, -1:] or [..., 0], and {setting!r} is neither")
+    # No axis is longer, and TensorFlow keeps bounds in 32 bits.
+    numbers = [max(-_FARTHEST, min(int(text), _FARTHEST)) if text else None for text in texts]
+    if len(numbers) == 1:
+        return numbers[0] or 0
+    start, stop, step = (*numbers, None)[:3]
+    if step is not None and step < 1:
+        raise ValueError(f"a step must be positive, not {step}")
+    if stop is not None and (stop == 0 or (stop <= (start or 0) and (stop < 0) == ((start or 0) < 0))):
+        raise ValueError(f"{':'.join(texts)} takes nothing")
+    return slice(start or None, stop, None if step == 1 else step)
 
 
 def extensions(setting: Any) -> tuple[Any, ...]:

@@ -11,15 +11,18 @@ from graphfold.ir.dims import Dim, Expr
 from graphfold.ir.graph import Constant, Graph, Input, Node, Value
 from graphfold.ops import axes
 from graphfold.ops.families.control import Conditional
+from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.generating import Measure
+from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.families.reducing import Reduce
-from graphfold.ops.families.reshaping import Transpose
+from graphfold.ops.families.reshaping import Reshaping, Transpose
 from graphfold.ops.op import Op
 from graphfold.options import flag
 from graphfold.passes import of_dialect
+from graphfold.passes.analysis.sizes import Sizes
 from graphfold.passes.fusion.missed import missed_savings
 from graphfold.passes.layout.solver.audit import layout_hints
-from graphfold.report.text import counted, size
+from graphfold.report.text import amount, counted, size
 from graphfold.runtimes.availability import Lack
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 _MOST_STEPS = 16
 """How far a search goes. Every run pays for its hints, so they must cost next to nothing."""
 _LEAST_BYTES = 1024
+_VOCABULARY_RATIO = 4
 _LAYOUT_NAMES: dict[tuple[int, ...], str] = {(0, 3, 1, 2): "NHWC:NCHW", (0, 2, 3, 1): "NCHW:NHWC"}
 
 
@@ -38,7 +42,7 @@ class Hint(NamedTuple):
 
 
 def find(report: Report) -> list[Hint]:
-    finders = _flags, _defaults, _shapes, _layouts, _opset, _runtime
+    finders = _flags, _defaults, _shapes, _layouts, _last_position, _opset, _runtime
     return [hint for finder in finders for hint in finder(report)]
 
 
@@ -139,6 +143,39 @@ def _is_near_transpose(port: Value) -> bool:
                 around = (*node.inputs[:_MOST_STEPS], *node.outputs[:_MOST_STEPS])
                 found += [new for new in around if new.rank == port.rank and new.tensor is None and new not in found]
     return False
+
+
+def _last_position(report: Report) -> Iterator[Hint]:
+    """A model of tokens that scores a vocabulary, far wider than its state, at each position."""
+    model = report.context.model
+    if not any(value.rank == 2 and value.dtype in (dtypes.INT32, dtypes.INT64) for value in model.graph.inputs):
+        return
+    for name, value in zip(model.graph.output_names, model.graph.outputs, strict=True):
+        shape, product = value.shape or (), _last_product(value)
+        if len(shape) != 3 or shape[1] == 1 or product is None or name in model.sliced or name in model.relaid:
+            continue
+        sizes = Sizes(model)
+        work = sum(map(sizes.count, product.multiply_adds()))
+        if isinstance(shape[2], int) and 0 < work * _VOCABULARY_RATIO <= sizes.count(shape) * shape[2]:
+            saved = amount(work - work // sizes.count(shape[1:2]))
+            yield Hint(
+                _option("output_slice", name, "[:, -1:]"), f"scores only the last token: {saved} multiply-adds less"
+            )
+
+
+def _last_product(value: Value) -> MatMul | None:
+    """The one that gives this value, but for a bias, a scale or a change of shape that nothing else reads."""
+    for _ in range(_MOST_STEPS):
+        node = value.producer
+        if node.keep or len(value.uses) > 1:
+            break
+        if isinstance(node, MatMul):
+            return node
+        data = [x for x in node.data if x.tensor is None] if isinstance(node, (Elementwise, Reshaping)) else []
+        if len(data) != 1:
+            break
+        value = data[0]
+    return None
 
 
 def _opset(report: Report) -> Iterator[Hint]:

@@ -4,8 +4,6 @@ No dim gets a name that the file did not have, and no inner tensor gains one. ON
 buffers by them, and fuses Add and LayerNormalization, into a slower kernel, where both addends have the same ones.
 """
 
-from collections.abc import Sequence
-
 from graphfold.formats.onnx.schema import pb
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import DType
@@ -18,7 +16,7 @@ _FRAMING_BYTES = 12
 
 class Annotator:
     def __init__(self, model: Model) -> None:
-        self._relaid = model.relaid
+        self._model = model
         self._sizes: dict[str, Dim] = {}
         """The one size that each name stands for."""
         for value in model.graph.inputs:
@@ -67,12 +65,13 @@ class Annotator:
         self, info: pb.ValueInfoProto, name: str, value: Value, old: pb.ValueInfoProto | None
     ) -> None:
         """For an input or output of the model, whose declaration changes only where it says nothing or is wrong."""
-        if old is not None and name in self._relaid:
-            old = _permuted(old, self._relaid[name])
         if old is None:
             self.describe(info, name, value, old)
         else:
             info.CopyFrom(old)
+            if sizes := old.type.tensor_type.shape.dim:
+                del info.type.tensor_type.shape.dim[:]
+                info.type.tensor_type.shape.dim.extend(self._model.redeclared(name, sizes, type(sizes[0])()))
         if value.shape is None or not info.type.HasField("tensor_type"):
             return
         declared = info.type.tensor_type.shape
@@ -110,12 +109,3 @@ def _is_specialized(model: Model) -> bool:
         elif info.name not in constants:
             return True
     return False
-
-
-def _permuted(old: pb.ValueInfoProto, perm: Sequence[int]) -> pb.ValueInfoProto:
-    new, sizes = pb.ValueInfoProto(), old.type.tensor_type.shape.dim
-    new.CopyFrom(old)
-    if len(sizes) == len(perm):
-        for dim, axis in zip(new.type.tensor_type.shape.dim, perm, strict=True):
-            dim.CopyFrom(sizes[axis])
-    return new

@@ -21,7 +21,6 @@ from graphfold.formats.savedmodel.signatures import Port, ports
 from graphfold.formats.savedmodel.weights import is_weight
 from graphfold.ir.graph import Constant, Input, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.axes import permute
 
 if TYPE_CHECKING:
     from graphfold.formats.savedmodel.document import SavedModelDocument
@@ -87,9 +86,9 @@ class Entry(GraphDefDocument):
         names = []
         for name, value in zip(map(str, graph.output_names), graph.outputs, strict=True):
             port = outputs[name]
-            if named.setdefault(self.dialect.tensor_name(port.tensor), value) is not value:  # One has a new layout.
+            if named.setdefault(self.dialect.tensor_name(port.tensor), value) is not value:  # One has been changed.
                 port.point_at(f"{taken.claim(node_name(port.tensor))}:0")
-            if is_narrowed or name in self.model.relaid:
+            if is_narrowed or name in self.model.relaid or name in self.model.sliced:
                 self._reshape(name, port, value)
             names.append(self.dialect.tensor_name(port.tensor))
         return self._write(names), signature
@@ -139,9 +138,7 @@ class Entry(GraphDefDocument):
 
     def _reshape(self, name: str, port: Port, value: Value) -> None:
         """What the signature said stays true, and may now be said more closely."""
-        declared = port.shape
-        if declared is not None and len(perm := self.model.relaid.get(name, ())) == len(declared):
-            declared = permute(declared, perm)
+        declared = port.shape and tuple(self.model.redeclared(name, port.shape, -1))
         sizes = declared if value.shape is None else value.shape
         if sizes is not None and declared is not None and len(sizes) == len(declared):
             sizes = tuple(size if isinstance(size, int) else old for size, old in zip(sizes, declared, strict=True))
