@@ -112,7 +112,7 @@ def test_a_savedmodel_declares_the_part(tmp_path):
     tf = pytest.importorskip("tensorflow")
     from support import savedmodel
 
-    def serve(x=tf.TensorSpec([None, None, 4])):  # noqa: B008
+    def serve(x=tf.TensorSpec([None, None, 4])):
         scores = tf.tanh(x) @ weights(4, 9)
         return {"last": scores, "all": scores}
 

@@ -1,6 +1,5 @@
 """--output-slice: gives only a part of an output. What the rest alone needed is left to the rules to remove."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -75,7 +74,7 @@ def _by_axis(value: Value, name: str, subscripts: Subscripts) -> dict[int, slice
     return taken
 
 
-def _part(rw: Rewriter, x: Value, taken: Mapping[int, slice | int]) -> Value:
+def _part(rw: Rewriter, x: Value, taken: dict[int, slice | int]) -> Value:
     cuts = {axis: Cut(item.start, item.stop, item.step or 1) for axis, item in taken.items() if isinstance(item, slice)}
     x = rw.native(Slice).build(rw, x, cuts) if cuts else x
     for axis, item in reversed(taken.items()):

@@ -96,7 +96,7 @@ def _constant(item: Cut | Dim | None, size: Dim) -> Cut | int | None:
     start, stop = None if item.start == 0 else item.start, None if item.stop == size else item.stop
     if item.step < 1 or any(bound is not None and number(bound) is None for bound in (start, stop)):
         return None
-    return Cut(*(None if bound is None else number(bound) for bound in (start, stop)), step=item.step)  # type: ignore[misc]
+    return Cut(None if start is None else number(start), None if stop is None else number(stop), item.step)
 
 
 def _rest_of_slice(node: Slice, cuts: Mapping[int, Cut], dropped: list[int], shop: Workshop, x: Value) -> Value:

@@ -94,6 +94,8 @@ def _carried(node: Op, carriage: Carriage, shape: Shape, demand: Demand) -> dict
     if any(name in carriage.worked for name in names):
         return None
     for slot, (value, own) in enumerate(zip(node.inputs, carriage.inputs, strict=False)):
+        if value.name == "":
+            continue
         if own is not None and (value.shape is None or len(own) != len(value.shape)):
             return None
         axes = [axis for axis, name in enumerate(own or ()) if name in names]
@@ -138,13 +140,13 @@ def _carriage(node: Op, result: Value) -> Carriage | None:
         mask = node.operand(3)
         queries = [axis if axis == len(axes) - 2 else "other" for axis in axes]
         scores = ["other", "other", len(axes) - 2, "other"]
-        return Carriage([queries, None, None, mask and _trailing(scores, mask)], queries, ["other"])
+        return Carriage([queries, None, None, _trailing(scores, mask)], queries, ["other"])
     return _of_image_op(node, axes) if isinstance(node, linear.Spatial) else None
 
 
-def _trailing(names: Names, value: Value) -> Names:
+def _trailing(names: Names, value: Value | None) -> Names | None:
     """The names of an operand that broadcasts."""
-    return names[max(len(names) - (value.rank or 0), 0) :]
+    return names[max(len(names) - (value.rank or 0), 0) :] if value else None
 
 
 def _from_axis_map(node: Op, result: Value) -> Carriage | None:
@@ -167,7 +169,7 @@ def _of_product(node: MatMul | MatMulInteger, rank: int) -> Carriage | None:
     result: Names = [*batch, "rows", "columns"]
     operands: list[Names | None] = [_trailing([*batch, *left], a), _trailing([*batch, *right], b)]
     if isinstance(node, Gemm):
-        operands.append(node.bias and _trailing(result, node.bias))
+        operands.append(_trailing(result, node.bias))
     elif isinstance(node, MatMulInteger):  # A vector of zero points runs along its matrix's own axis.
         for slot, name in (2, "rows"), (3, "columns"):
             zeros = node.operand(slot)
@@ -188,10 +190,10 @@ def _of_image_op(node: linear.Spatial, axes: range) -> Carriage | None:
     inputs, outputs = node.x.shape[channels], node.channels
     per_group = 1 if node.input_axis is None else weights[node.input_axis]
     if per_group == 1 and inputs == outputs and isinstance(inputs, int):
-        return Carriage([axes, filters, node.bias and [channels]], axes, spatial)
+        return Carriage([axes, filters, [channels]], axes, spatial)
     if per_group == inputs and node.input_axis is not None:
         summed = [axis if axis != channels else "summed" for axis in axes]
-        return Carriage([summed, filters, node.bias and [channels]], axes, spatial)
+        return Carriage([summed, filters, [channels]], axes, spatial)
     return Carriage([axes], axes, axes[1:])
 
 
@@ -207,7 +209,7 @@ def _through_reshape(node: Reshaping, shape: Shape, demand: Demand) -> Route | N
 
 def _element(value: Value) -> Array | None:
     fill = value.made_by(Fill)
-    return fill and fill.element
+    return fill.element if fill else None
 
 
 def _is_uniform(node: fused.InstanceNorm, shape: Shape, demand: Demand) -> bool:

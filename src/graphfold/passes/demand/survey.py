@@ -82,7 +82,7 @@ class Survey:
     def _uses_by_axis(self, node: Node, results: list[Value]) -> dict[int, list[Use]]:
         """The axes of which every reader reads a part. One that only measures the value is served in another way."""
         shared: dict[int, list[Use]] | None = None
-        for value, reader in ((value, reader) for value in results for reader in value.uses):
+        for value, reader in [(result, user) for result in results for user in result.uses]:
             if reader.graph is not node.graph or reader.is_pinned or reader in self.barriers:
                 return {}
             if isinstance(reader, ShapeOf):

@@ -105,7 +105,7 @@ class Workshop:
             return made[recipe]
 
         recipe = cookbook.find(Form(dtype, (len(sizes),), sizes))
-        return recipe and build(recipe)
+        return build(recipe) if recipe else None
 
 
 def _numbers(shape: Shape) -> list[int]:
