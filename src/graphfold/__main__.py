@@ -20,6 +20,7 @@ def _interrupt(*_: object) -> NoReturn:
 def run() -> NoReturn:
     gc.disable()  # A graph is full of cycles that all stay alive, so collecting would only cost time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting BLAS threads takes longer than most runs.
+    bytes(16 << 20)  # Once it has freed so large a block, glibc keeps smaller ones, and spares their page faults.
     for ending in _ENDINGS:
         if signal.getsignal(ending) is not signal.SIG_IGN:  # As nohup leaves it.
             signal.signal(ending, _interrupt)

@@ -15,7 +15,9 @@ from fuzz.damage import capped
 import graphfold
 from graphfold.errors import GraphfoldError, OptionError
 from graphfold.formats import onnx as onnx_format
+from graphfold.formats import output
 from graphfold.formats.graphdef.schema import GraphDef
+from graphfold.ir.tensor import ArrayTensor, deferred
 from support.onnx import ops, parse, weights
 
 A, B = weights(600), weights(600, seed=1)
@@ -306,3 +308,18 @@ def test_an_unknown_group_in_a_graphdef_survives(tmp_path):
     (tmp_path / "g.pb").write_bytes(content)
     graphfold.optimize_file(tmp_path / "g.pb", tmp_path / "out.pb")
     assert (tmp_path / "out.pb").read_bytes() == content
+
+
+def test_pieces_keep_their_order_when_two_threads_write_them(tmp_path):
+    arrays = [np.full(size, number, np.int32) for number, size in enumerate([3, 1_500_000, 70_000, 2_000_000] * 3)]
+    output.write(tmp_path / "out", [piece for array in arrays for piece in (b"|", ArrayTensor(array))])
+    assert (tmp_path / "out").read_bytes() == b"".join(b"|" + array.tobytes() for array in arrays)
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_weight_that_fails_in_either_thread_leaves_no_file(tmp_path, place):
+    pieces = [ArrayTensor(np.zeros(2_000_000, np.float32))] * 3
+    pieces[place] = deferred(pieces[0].dtype, pieces[0].shape, lambda box: 1 / 0, [])
+    with pytest.raises(ZeroDivisionError):
+        output.write(tmp_path / "out", pieces)
+    assert not list(tmp_path.iterdir())

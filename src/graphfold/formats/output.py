@@ -10,17 +10,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
-from graphfold.errors import GraphfoldError, ModelError, OptionError
-from graphfold.formats.payloads import Piece, length
-from graphfold.formats.stores import FileStore
-from graphfold.ir.tensor import StoredTensor
+from graphfold.errors import GraphfoldError, OptionError
+from graphfold.formats.payloads import Piece, chunks, length
+from graphfold.formats.pouring import pour
 
 type Progress = Callable[[int, int], None]
 """Called now and then with the bytes written so far and the bytes in all."""
 
-_SEND_BYTES = 64 << 20
 _RESERVED_FROM = 1 << 20
 
 
@@ -64,7 +61,7 @@ def write(
             if staging.replaces_original:
                 raise OptionError(f"cannot write {target}: it is a descriptor of the model that is being read")
             with target.open("wb") as file:
-                file.writelines(chunk for piece in pieces for chunk in _chunks(piece))
+                file.writelines(chunks(pieces))
         else:
             staging.rename_later(staging.stage(pieces, like=target), target)
 
@@ -126,20 +123,22 @@ class _Staging:
         """A hidden file with this content, and with the permissions of `like` if that exists."""
         path = self._new_name()
         with path.open("xb") as file:
-            with suppress(OSError):  # Some file systems have no permissions.
-                path.chmod(stat.S_IMODE(like.stat().st_mode))
+            with suppress(OSError):  # It is never more open than `like`, but its owner must be able to fill it.
+                path.chmod(stat.S_IMODE(like.stat().st_mode) | stat.S_IRUSR | stat.S_IWUSR)
             if sys.platform == "linux" and length(pieces) > _RESERVED_FROM:
                 with suppress(OSError):  # It only makes writing faster.
                     os.posix_fallocate(file.fileno(), 0, length(pieces))
-            for piece in pieces:
-                for count in _append(file, piece):
-                    self.written += count
-                    if self.on_progress is not None:
-                        self.on_progress(min(self.written, self.total), self.total)
+            pour(path, pieces, self._advance)
+            with suppress(OSError):  # Some file systems have no permissions.
+                path.chmod(stat.S_IMODE(like.stat().st_mode))
             if self.replaces_original:
-                file.flush()
                 os.fsync(file.fileno())
         return path
+
+    def _advance(self, count: int) -> None:
+        self.written += count
+        if self.on_progress is not None:
+            self.on_progress(min(self.written, self.total), self.total)
 
     def second_name(self, path: Path) -> Path:
         twin = self._new_name()
@@ -171,23 +170,3 @@ class _Staging:
             if path not in in_use:
                 with suppress(OSError):
                     path.unlink()
-
-
-def _chunks(piece: Piece) -> Iterable[bytes | memoryview]:
-    return [piece] if isinstance(piece, bytes) else piece.chunks()
-
-
-def _append(file: BinaryIO, piece: Piece) -> Iterator[int]:
-    """Write the piece, and yield the size of each part as it goes."""
-    if sys.platform == "linux" and isinstance(piece, StoredTensor) and isinstance(piece.store, FileStore):
-        file.flush()
-        at, stop = piece.offset, piece.offset + piece.nbytes
-        while at < stop:
-            with piece.store.opened() as source:
-                sent = os.sendfile(file.fileno(), source.fileno(), at, min(stop - at, _SEND_BYTES))
-            if not sent:
-                raise ModelError(f"{piece.store.path} was cut short while it was being read")
-            at += sent
-            yield sent
-    else:
-        yield from map(file.write, _chunks(piece))

@@ -111,8 +111,12 @@ def length(pieces: Iterable[Piece]) -> int:
     return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
 
 
+def chunks(pieces: Iterable[Piece]) -> Iterator[bytes | memoryview]:
+    return (chunk for piece in pieces for chunk in ([piece] if isinstance(piece, bytes) else piece.chunks()))
+
+
 def joined(pieces: Iterable[Piece]) -> bytes:
-    return b"".join(chunk for piece in pieces for chunk in ([piece] if isinstance(piece, bytes) else piece.chunks()))
+    return b"".join(chunks(pieces))
 
 
 def _long_fields(buffer: Buffer, at: int, stop: int) -> Iterator[tuple[int, int, int, int]]:

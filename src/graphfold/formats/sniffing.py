@@ -56,6 +56,8 @@ def format_of(path: Path) -> Format:
         raise ModelError(f"it is a Keras file; this makes a SavedModel of it: {export}")
     if suffix in (".meta", ".index", ".ckpt") or suffix.startswith(".data-0") or head.startswith(b"model_checkpoint"):
         raise not_frozen("checkpoint")
+    if head[0] == 0x08 and all(head[:3]) and suffix not in TEXT_FORMATS:  # No stranger starts like an IR version.
+        return ONNX
     for pattern, what in _STRANGERS.items():
         if re.match(pattern, head):
             raise ModelError(f"it is {what}")

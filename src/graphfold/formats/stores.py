@@ -33,29 +33,18 @@ class FileStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._absolute = path.absolute()
-        with self._absolute.open("rb", buffering=0) as file:
+        self._absolute = str(path.absolute())
+        with FileIO(self._absolute) as file:
             self._version = _version(file)
         self.size = self._version[0]
 
-    @contextmanager
-    def opened(self) -> Iterator[FileIO]:
-        """The file as it first was. If it has changed by the end of the block, what was read is not to be used."""
-        try:
-            file = self._absolute.open("rb", buffering=0)
-        except OSError as error:
-            raise ModelError(f"{self.path} can no longer be read: {str(error.strerror).lower()}") from error
-        with file:
-            self._require_unchanged(file)
-            yield file
-            self._require_unchanged(file)
-
     def read(self, offset: int, length: int) -> bytes:
-        with self.opened() as file:
+        with self._open() as file:
             file.seek(offset)
             data = file.read(length)
             while len(data) < length and (more := file.read(length - len(data))):  # One read stops at 2 GB.
                 data += more
+            self._require_unchanged(file)
         if len(data) != length:
             raise ModelError(f"{self.path} was cut short while it was being read")
         return data
@@ -63,8 +52,17 @@ class FileStore:
     @contextmanager
     def mapped(self) -> Iterator[Buffer]:
         """The whole file, for a scan that skips most of it."""
-        with self.opened() as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
-            yield buffer
+        with self._open() as file:
+            self._require_unchanged(file)
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
+                yield buffer
+            self._require_unchanged(file)
+
+    def _open(self) -> FileIO:
+        try:
+            return FileIO(self._absolute)
+        except OSError as error:
+            raise ModelError(f"{self.path} can no longer be read: {str(error.strerror).lower()}") from error
 
     def _require_unchanged(self, file: FileIO) -> None:
         if _version(file) != self._version:

@@ -35,9 +35,6 @@ class Limit(NamedTuple):
     is_certain: bool = True
     """False for one that only keeps new nodes on safe ground, and says nothing of those that a model has."""
 
-    def holds_for(self, node: Node) -> bool:
-        return (not self.ops or node.op_type in self.ops.split()) and bool(self.applies(node))
-
     def __str__(self) -> str:
         return f"{self.consumer} {self.why}"
 
@@ -134,10 +131,12 @@ class Audience:
 
     def give_up_hopeless(self, nodes: Iterable[Node]) -> bool:
         """Stop writing for each consumer, unless it is named, that can't take these nodes. Say if there was one."""
-        fatal = [limit for limit in self.limits if limit.is_fatal and limit.consumer not in self.named]
-        lost: set[str] = set()
-        for node in nodes if fatal else ():
-            lost.update(limit.consumer for limit in fatal if limit.consumer not in lost and limit.holds_for(node))
+        fatal = {op: [limit for limit in limits if limit.is_fatal] for op, limits in self.by_op.items()}
+        lost, general = set[str](), fatal.get("", [])
+        for node in nodes:
+            for limit in fatal.get(node.op_type, []) + general:
+                if limit.consumer not in lost and limit.consumer not in self.named and limit.applies(node):
+                    lost.add(limit.consumer)
         if lost:
             self.limits = [limit for limit in self.limits if limit.consumer not in lost]
             for op_type, patterns in self.patterns.items():
