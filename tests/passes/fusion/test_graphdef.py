@@ -72,6 +72,8 @@ def test_padding_that_is_the_same_as_tensorflows_goes():
     ("function", "op"),
     [
         (lambda x: tf.minimum(tf.nn.relu(x), 6.0), "Relu6"),
+        (lambda x: tf.maximum(tf.minimum(tf.nn.relu(x), 6.0), 0.0), "Relu6"),
+        (lambda x: tf.minimum(tf.maximum(x, 0.0), 6.0), "Relu6"),
         (lambda x: tf.minimum(tf.nn.relu(x), 2.0), "Minimum Relu"),  # Its Relu clears a -0, and its clip does not.
         (lambda x: tf.maximum(tf.minimum(x, 2.0), -1.0), "ClipByValue"),
         (lambda x: tf.where_v2(x > 0, x, x * 3.0), "LeakyRelu"),
@@ -87,6 +89,10 @@ def test_two_ops_are_one(function, op):
     assert left(result) == op
     before, after = (run(each, ["y"], SPECIAL[1:])[0][0] for each in (graph, result))
     np.testing.assert_array_equal(np.signbit(after[before == 0]), np.signbit(before[before == 0]))
+
+
+def test_a_maximum_with_zero_first_is_no_relu():
+    assert_stays(lambda x=floats(35): raw.Maximum(x=0.0, y=tf.nn.relu6(x)), feeds=SPECIAL)
 
 
 def test_a_value_with_another_reader_keeps_its_batch_norm():

@@ -99,6 +99,14 @@ def test_dilated_convolution(padding, size):
     assert ops(check(model, sizes=(7, 8))) == "Conv2D"
 
 
+def test_dilated_convolution_with_quantized_weights():
+    def model(x=floats(None, 8, 8, 2)):
+        stored = tf.constant(np.arange(72).reshape(3, 3, 2, 4), tf.quint8)
+        return tf.nn.convolution(x, tf.dequantize(stored, -1.0, 1.0), "SAME", dilation_rate=[2, 2])
+
+    assert ops(check(model)) == "Conv2D Dequantize"
+
+
 def test_dilated_convolution_in_one_dimension():
     def model(x=floats(None, None, 2)):
         return tf.nn.convolution(tf.pad(x, [[0, 0], [8, 0], [0, 0]]), weights(3, 2, 4), "VALID", dilation_rate=[4])

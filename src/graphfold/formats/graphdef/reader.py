@@ -144,6 +144,8 @@ class Reader:
             node = functional.Call(op_type, [], len(results), {**attrs, functional.RESULT_NAMES: tuple(results)})
         else:
             node = self.dialect.classify(op_type)(op_type, [], _output_count(name, op_type, attrs), attrs)
+            if op_type == "Const" and "value" in attrs:  # Its elements are only passed on, as quantized ones are.
+                node.output.shape = attributes.decode_shape(proto.attr["value"].tensor.tensor_shape)
         node.source, node.name, node.version = proto, name or None, self.dialect.version
         if proto.device:
             node.device = proto.device

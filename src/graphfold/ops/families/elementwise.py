@@ -238,6 +238,8 @@ class Minimum(_Extreme):
 
 
 class Maximum(_Extreme):
+    matches_relu: ClassVar[bool] = False
+    """With 0 as its second operand, it does with -0 what the format's Relu does."""
     kernel = _variadic(np.maximum)
     on_sizes = _variadic(dims.maximum)
 

@@ -68,6 +68,20 @@ class GatherND(Lookup):
             yield [build.reshape(build.make(Gather, rows, build.ints(positions), axis=0), result)]
 
 
+class ScatterND(Op):
+    """Its data are a tensor, indices as those of a GatherND, and what to write there."""
+
+    data_slots = slice(0, 3)
+
+    @property
+    def overwrites(self) -> bool:
+        """False if it combines each update with what was there."""
+        return True
+
+    def infer_shape(self) -> PartialShape:
+        return self.x.shape
+
+
 class OneHot(Op):
     """Its inputs are the indices, the depth, and then the values that it writes."""
 

@@ -1,5 +1,6 @@
 """Matrix products."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +125,24 @@ class Einsum(Op):
         if not arrow:
             result = "." + "".join(sorted(name for name in given if name.isalpha() and given.count(name) == 1))
         return [_spelt_out(term, count) for term, count in zip([*terms, result], [*hidden, max(hidden)], strict=True)]
+
+    @property
+    def factors(self) -> list[tuple[Value, bool]] | None:
+        """The operands of the MatMul that it is, each with whether its last two axes must be swapped first."""
+        terms = self.terms
+        if terms is None or len(terms) != 3 or min(map(len, terms)) < 2 or self.output.shape is None:
+            return None
+        *batch, rows, columns = terms[2]
+        summed = {*terms[0], *terms[1]} - {*terms[2]}
+        if len(summed) != 1 or not all(batch[len(batch) + 2 - len(term) :] == term[:-2] for term in terms[:2]):
+            return None
+        (inner,) = summed
+        for (left, a), (right, b) in itertools.permutations(zip(terms, self.data, strict=False)):
+            if ({*left[-2:]}, {*right[-2:]}) == ({rows, inner}, {inner, columns}) and a.shape and b.shape:
+                # Unlike a MatMul, it would broadcast the axis that it sums over.
+                is_equal = a.shape[left.index(inner)] == b.shape[right.index(inner)]
+                return [(a, left[-1] == rows), (b, right[-1] == inner)] if is_equal else None
+        return None
 
     def _sizes(self, terms: list[list[str]]) -> dict[str, Dim]:
         sizes: dict[str, Dim] = {}

@@ -167,7 +167,7 @@ class Minimum(_Limited, family.Minimum):
 
 
 class Maximum(_Limited, family.Maximum):
-    pass
+    matches_relu = True
 
 
 class SquaredDifference(fused.SquaredDifference):

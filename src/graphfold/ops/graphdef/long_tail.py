@@ -106,7 +106,7 @@ _SAME_SHAPE = """
     IFFT3D LRN MatrixBandPart MatrixInverse MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3 PopulationCount RGBToHSV
     RegexFullMatch RegexReplace Roll StaticRegexFullMatch StaticRegexReplace StringLength StringLower StringStrip
     StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringToNumber StringUpper TensorScatterAdd
-    TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate TensorStridedSliceUpdate
+    TensorScatterMax TensorScatterMin TensorScatterSub TensorStridedSliceUpdate
     EluGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad
     SigmoidGrad SoftplusGrad SqrtGrad TanhGrad
 """

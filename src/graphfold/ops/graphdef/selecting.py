@@ -195,6 +195,7 @@ TABLE: dict[str, type[Node]] = {
     "Gather": Gather,
     "GatherNd": indexing.GatherND,
     "ScatterNd": ScatterNd,
+    "TensorScatterUpdate": indexing.ScatterND,
     "BroadcastTo": BroadcastTo,
     "Tile": Tile,
     **dict.fromkeys(["Pad", "PadV2", "MirrorPad"], Pad),

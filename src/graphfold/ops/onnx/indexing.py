@@ -95,11 +95,10 @@ class GatherND(indexing.GatherND):
         return _map_of_slices(self.inputs[1], self.x, self.batch_dims)
 
 
-class ScatterND(Op):
-    data_slots = slice(0, 3)
-
-    def infer_shape(self) -> PartialShape:
-        return self.x.shape
+class ScatterND(indexing.ScatterND):
+    @property
+    def overwrites(self) -> bool:
+        return bool(self.attrs.get("reduction", "none") == "none")
 
     def evaluate(self, *data: Array) -> Array | None:
         x, indices, updates = data

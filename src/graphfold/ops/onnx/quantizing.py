@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
 from graphfold.ir import dtypes
 from graphfold.ir.dims import Shape
-from graphfold.ir.dtypes import DType
+from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import ABSENT, Node, Value
+from graphfold.ir.tensor import ArrayTensor, Region, Tensor, deferred
 from graphfold.ops.axes import AxisMap, Labels, Order, ends_with, moved, same_axes
 from graphfold.ops.families import quantizing
 from graphfold.ops.families.matmul import product_axes, product_shape, product_work, swaps_operands
@@ -20,6 +23,9 @@ if TYPE_CHECKING:
 
 _SINGLE = (), (1,)
 """The shapes of a parameter that holds for a whole tensor."""
+_STEPS = dtypes.INT8, dtypes.UINT8, dtypes.INT16, dtypes.UINT16
+_LEAST_SCALE = 2.0**-100
+"""Between this and its inverse, no step is subnormal or overflows."""
 
 
 class _Scaled(Op):
@@ -47,16 +53,57 @@ class _Scaled(Op):
             return build.clone(self, inputs).outputs
         return build.clone(self, inputs, axis=moved([self.axis], order)[0]).outputs
 
+    def _grid(self, integers: Value, reals: Value) -> tuple[Array, Array] | None:
+        """The scale and the zero point as float32, arranged to broadcast. None for blocks and for rare types."""
+        scale, given, rank = self.inputs[1].array, self.operand(2), self.x.rank
+        if scale is None or rank is None or self.block_size or self.attrs.get("precision", 0):
+            return None
+        zero = np.zeros_like(scale) if given is None else given.array
+        if zero is None or integers.dtype not in _STEPS or {reals.dtype, self.inputs[1].dtype} != {dtypes.FLOAT32}:
+            return None
+        if zero.size != scale.size or not ((scale > _LEAST_SCALE) & (scale < 1 / _LEAST_SCALE)).all():
+            return None
+        shape = [1] * rank
+        if not self._is_per_tensor:
+            shape[axis_in(self.axis, rank)] = -1
+        return scale.reshape(shape), zero.astype(np.float32).reshape(shape)
+
 
 class Quantize(_Scaled, quantizing.Quantize):
     def infer_dtype(self) -> DType | None:
         zero_point = self.operand(2)
         return self.output_dtype or (dtypes.UINT8 if zero_point is None else zero_point.dtype)
 
+    def undoes(self, other: Dequantize) -> bool:
+        own, others = self._grid(self.output, self.x), other._grid(other.x, other.output)
+        if own is None or others is None or self.output.dtype is not other.x.dtype:
+            return False
+        return all(map(np.array_equal, own, others))
+
+    def evaluate(self, *data: Array) -> Array | None:
+        later = self.defer(ArrayTensor(data[0]))
+        return None if later is None else later.array()
+
+    def defer(self, *data: Tensor) -> Tensor | None:
+        grid, dtype = self._grid(self.output, self.x), self.output.dtype
+        if grid is None or dtype is None:
+            return None
+        (x,), (scale, zero), limits = data, map(ArrayTensor, grid), np.iinfo(dtype.numpy)
+
+        def compute(box: Region) -> Array:
+            steps = np.rint(x.region(box) / scale.broadcast_region(box)) + zero.broadcast_region(box)
+            return np.asarray(np.fmin(np.fmax(steps, limits.min), limits.max))  # NaN is the least, as in ONNX Runtime.
+
+        return deferred(dtype, x.shape, compute, data)
+
 
 class Dequantize(_Scaled, quantizing.Dequantize):
     def infer_dtype(self) -> DType | None:
         return self.output_dtype or self.inputs[1].dtype
+
+    def evaluate(self, *data: Array) -> Array | None:
+        grid = self._grid(self.x, self.output)
+        return None if grid is None else np.asarray((data[0].astype(np.float32) - grid[1]) * grid[0])
 
 
 class DynamicQuantize(quantizing.DynamicQuantize):

@@ -48,7 +48,7 @@ class Resize(resizing.Resize):
 
     def on_channels(self, build: Builder, x: Value, channel_axis: int, added: int) -> Value:
         inputs = [x, *self.inputs[1:]]
-        if added and self._target_slot == _SIZES_SLOT:
+        if added and self.takes_sizes:
             more = [added * (axis == channel_axis) for axis in self._listed(x.rank or 0)]
             inputs[_SIZES_SLOT] = build.make(Add, inputs[_SIZES_SLOT], build.ints(more))
         return build.clone(self, inputs).output
@@ -73,8 +73,28 @@ class Resize(resizing.Resize):
         return 2 if sizes is None or sizes.shape == (0,) else _SIZES_SLOT
 
     @property
+    def takes_sizes(self) -> bool:
+        return self._target_slot == _SIZES_SLOT
+
+    @property
+    def target(self) -> Value | None:
+        """Its scales or its sizes, unless they are an attribute."""
+        return self.operand(self._target_slot)
+
+    @property
+    def listed_sizes(self) -> Shape | None:
+        """Those of its input, on the axes that the target has an entry for."""
+        return self.x.shape and permute(self.x.shape, self._listed(len(self.x.shape)))
+
+    def with_scales(self, build: Builder, scales: Sequence[float]) -> Value | None:
+        if self._crops or self.attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch":
+            return None
+        kept = self.inputs[: 1 if self.version < 11 else 2]
+        return build.clone(self, [*kept, build.constant(np.array(scales, np.float32))]).output
+
+    @property
     def _scales(self) -> Sequence[float] | None:
-        if self.fixed_scales or self._target_slot == _SIZES_SLOT:
+        if self.fixed_scales or self.takes_sizes:
             return self.fixed_scales or None
         array = real(self.inputs[self._target_slot]).array
         return None if array is None else array.ravel().tolist()
@@ -96,7 +116,7 @@ class Resize(resizing.Resize):
         scales = self._scales
         if scales is not None and not self._crops:  # Runtimes differ on whether a crop shrinks the result.
             return [_scaled(size, scale) for size, scale in zip(sizes, scales, strict=True)]
-        targets = self.inputs[_SIZES_SLOT].entries if self._target_slot == _SIZES_SLOT else None
+        targets = self.inputs[_SIZES_SLOT].entries if self.takes_sizes else None
         if targets is None:
             return [None] * len(sizes)
         policy = self.attrs.get("keep_aspect_ratio_policy", "stretch")
@@ -112,7 +132,7 @@ class Resize(resizing.Resize):
         listed = self._listed(len(shape))
         if scales is not None:
             return [axis for axis, scale in zip(listed, scales, strict=True) if scale != 1]
-        return [axis for axis in listed if self._target_slot != _SIZES_SLOT or shape[axis] != result[axis]]
+        return [axis for axis in listed if not self.takes_sizes or shape[axis] != result[axis]]
 
     def axis_map(self) -> AxisMap | None:
         rank, worked = self.x.rank, self.worked_axes

@@ -48,7 +48,8 @@ def _as_limit(node: Node) -> _Limit | None:
     if not isinstance(bound.scalar, float) or math.isnan(bound.scalar) or (bound.rank or 0) > (x.rank or 0):
         return None
     low, high = (bound.scalar, math.inf) if isinstance(node, Maximum) else (-math.inf, bound.scalar)
-    return _Limit(x, low, high, bound.scalar != 0)
+    is_relu = isinstance(node, Maximum) and node.matches_relu and x is node.x and math.copysign(1, low) > 0
+    return _Limit(x, low, high, bound.scalar != 0 or is_relu)
 
 
 @rule(Relu, Clip, Minimum, Maximum, reading=(Relu, Clip, Minimum, Maximum))

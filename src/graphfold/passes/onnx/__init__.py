@@ -9,6 +9,9 @@ from graphfold.rewrite.gates import Gates
 GATES = Gates
 TABLE = [
     Listed("sequences", "onnx.sequences", "SequenceAt ConcatFromSequence SplitToSequence OptionalGetElement"),
+    Listed("casts", "onnx.quantizing", "Quantize"),
+    Listed("no-ops", "onnx.recurrent", "Recurrent"),
+    Listed("shapes", "onnx.resizing", "Resize"),
 ]
 
 

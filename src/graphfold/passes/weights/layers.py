@@ -15,7 +15,7 @@ from graphfold.ir.tensor import ArrayTensor, Tensor
 from graphfold.ops.families.elementwise import Add, Sub
 from graphfold.ops.families.fused import Normalization, TrailingNormalization
 from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
-from graphfold.ops.families.matmul import Gemm, MatMul
+from graphfold.ops.families.matmul import Einsum, Gemm, MatMul
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.op import Op
 from graphfold.passes.analysis.affine import Affine, Step, statistics
@@ -165,6 +165,25 @@ class _MatrixLayer(Layer):
         return shift if vector is None else vector
 
 
+class _EinsumLayer(Layer):
+    """Its channels are the last axis of its input and of its result, where the weights have those."""
+
+    passes_shift = False
+    input_axis = output_axis = -1
+
+    def __init__(self, node: Einsum, slot: int, weights: Tensor, terms: list[list[str]]) -> None:
+        self.node, self.slot, self.weights = node, slot, weights
+        own, ends = terms[slot], (terms[1 - slot][-1], terms[2][-1])
+        self._axes = [own.index(name) - len(own) if name in own else 0 for name in ends]
+        self.inputs, self.outputs = (weights.shape[axis] if axis else 0 for axis in self._axes)
+
+    def per_input(self, vector: Array) -> Array | None:
+        return along(vector, self._axes[0]) if self.inputs else None
+
+    def per_output(self, vector: Array) -> Array | None:
+        return along(vector, self._axes[1]) if self.outputs else None
+
+
 def as_layer(node: Node) -> Layer | None:
     if isinstance(node, Convolution):
         weights, channels = node.weights.tensor, node.channels
@@ -178,13 +197,17 @@ def as_layer(node: Node) -> Layer | None:
         # A vector on the right of the weights has its channels on another axis than a matrix.
         if slot == 1 or isinstance(node, Gemm) or (node.inputs[1].rank or 0) >= 2:
             return _MatrixLayer(node, slot, weights)
+    elif isinstance(node, Einsum) and (operands := node.split_constant()) and (terms := node.terms) and all(terms):
+        weights = operands[1].tensor
+        if weights is not None and weights.size and weights.dtype.is_float:
+            return _EinsumLayer(node, node.inputs.index(operands[1]), weights, terms)
     return None
 
 
 def is_bias(step: Step) -> bool:
     """Whether it is a shift right behind a layer that has no place for one."""
     layer, (scale, shift) = step.x.producer, step.change
-    if scale is not None or shift is None or not isinstance(layer, (MatMul, Convolution)):
+    if scale is not None or shift is None or not isinstance(layer, (MatMul, Einsum, Convolution)):
         return False
     return not (layer.takes_bias if isinstance(layer, Convolution) else isinstance(layer, Gemm)) and peak(shift) > 0
 

@@ -17,7 +17,7 @@ from graphfold.ops.families.elementwise import Add, Div, Mul, Sub
 from graphfold.ops.families.fused import Normalization
 from graphfold.ops.families.generating import ShapeOf
 from graphfold.ops.families.linear import BatchNorm, Conv, Convolution
-from graphfold.ops.families.matmul import Gemm, MatMul
+from graphfold.ops.families.matmul import Einsum, Gemm, MatMul
 from graphfold.ops.families.selecting import Concat
 from graphfold.passes.analysis import affine, commuting
 from graphfold.passes.analysis.affine import Affine, Step, as_step, is_sum
@@ -27,7 +27,7 @@ from graphfold.passes.weights.rotary import rotated_value
 from graphfold.rewrite.budget import freed_bytes
 from graphfold.rewrite.rewriter import Rewriter
 
-ON_ROUTE = (*commuting.FAMILIES, *affine.STEP_FAMILIES, Convolution, MatMul, Normalization)
+ON_ROUTE = (*commuting.FAMILIES, *affine.STEP_FAMILIES, Convolution, MatMul, Einsum, Normalization)
 """Every family that takes in a change or passes it on."""
 _IS_ON_ROUTE = Memo[type, bool](lambda kind: issubclass(kind, ON_ROUTE))
 _MAX_VISITS = 40

@@ -17,6 +17,13 @@ def transposes(model, **arguments):
     return counts(check(model, **arguments))["Transpose"]
 
 
+@pytest.mark.parametrize(("channels", "count"), [(40, 1), (2, 2)])
+def test_a_transpose_is_split_up_only_for_a_real_gain(channels, count):
+    text = f"""g (float[{channels},900] a, float[{channels},900] b, float[1,900] c) => (float[900,?] y) {{
+        all = Concat <axis=0> (a, c, b)  y = Transpose (all) }}"""
+    assert transposes(text) == count
+
+
 @pytest.mark.parametrize(
     ("body", "constants"),
     [

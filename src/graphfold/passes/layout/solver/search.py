@@ -22,6 +22,8 @@ _NEARBY = 64
 """How many ends a move reaches even through tensors that another move of the sweep has spread the same layout to."""
 _BASE_EFFORT = 10_000
 _EFFORT_PER_NODE = 12
+_LEAST_SHARE = 0.1
+"""Of the bytes that it transposes anew, a move that adds nodes must save this much."""
 _UNCUT = BARRED << 40
 
 
@@ -119,7 +121,14 @@ def _best_part(problem: Problem, move: Move) -> Move:
         return {}
     if not terms.costs:  # The layout has spread for free, so no cut is needed.
         return move
-    return {choice: move[choice] for choice in best_selection(list(move), terms)}
+    part = {choice: move[choice] for choice in best_selection(list(move), terms)}
+    return {} if _is_petty(_terms(problem, part)) else part
+
+
+def _is_petty(terms: Terms) -> bool:
+    """Whether it trades a few Transposes for more that move nearly as much."""
+    gained, due = (sum(term.amount for term in each) for each in (terms.gains, terms.costs))
+    return len(terms.costs) > len(terms.gains) and due > (1 - _LEAST_SHARE) * gained
 
 
 def _terms(problem: Problem, move: Move) -> Terms:
