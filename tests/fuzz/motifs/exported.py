@@ -3,7 +3,7 @@
 import numpy as np
 
 from fuzz.motifs.layers import affine
-from fuzz.sketch import F32, I8, I64, motif, need, replaced
+from fuzz.sketch import F32, I8, I64, Value, motif, need, replaced
 
 
 @motif(0.6, only="onnx")
@@ -14,7 +14,10 @@ def assigned_slice(g):
         indexed = [size.fixed for size in x.shape[: g.dice.randint(1, x.rank)]]
         need(all(indexed))
         starts = [g.one_of(0, 0, g.dice.randrange(size)) for size in indexed]
-        runs = [np.arange(at, g.one_of(size, at + 1), g.one_of(*[1] * 9, 2)) for at, size in zip(starts, indexed, strict=True)]
+        runs = [
+            np.arange(at, g.one_of(size, at + 1), g.one_of(*[1] * 9, 2))
+            for at, size in zip(starts, indexed, strict=True)
+        ]
         positions = np.stack(np.meshgrid(*runs, indexing="ij"), -1) - g.one_of(0, 0, 0, np.array(indexed))
         updates = g.source(F32, [*positions.shape[:-1], *x.shape[len(indexed) :]])
         x = g.op("ScatterND", x, g.constant(positions, I64), updates)
@@ -28,7 +31,8 @@ def recurrent_layer(g):
     shape = [1, batch, 2]
     state = g.op("ConstantOfShape", g.sizes(shape), shape=shape, dtype=F32, fill=g.one_of(0, 0, 0, 1))
     weights = [g.constant(g.array(F32, [1, 2 * gates, size]) / 4) for size in (features.fixed, 2)]
-    g.op(name, x, *weights, None, None, state, shape=[steps, *shape], hidden_size=2)
+    absent = Value("", F32, [])
+    g.op(name, x, *weights, absent, absent, state, shape=[steps, *shape], hidden_size=2)
 
 
 @motif(0.5, only="onnx")

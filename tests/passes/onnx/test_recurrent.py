@@ -11,8 +11,13 @@ def layer(op, states, making):
     return parse(
         f"""g (float[T,N,2] x, float[1,N,2] given) => (float[T,1,N,2] y, float[1,N,2] last) {{
             {SIZES}  {making}  y, last = {op} <hidden_size = 2> (x, w, r, "", "", {states}) }}""",
-        **{"w": weights(1, 2 * gates, 2), "r": weights(1, 2 * gates, 2, seed=1), "one": [1], "two": [2], "first": [0]},
-        **{"zeros": np.zeros((2, 1, 2), np.float32), "nearly": np.float32([[[0, 1e-3]]])},
+        w=weights(1, 2 * gates, 2),
+        r=weights(1, 2 * gates, 2, seed=1),
+        one=[1],
+        two=[2],
+        first=[0],
+        zeros=np.zeros((2, 1, 2), np.float32),
+        nearly=np.float32([[[0, 1e-3]]]),
     )
 
 

@@ -10,7 +10,8 @@ ODD = [{"N": 1, "H": 3, "W": 5}, {"N": 2, "H": 41, "W": 2}]
 
 
 def resize(body, mode='mode = "linear"', shape="N,2,H,W", opset=13):
-    text = f"g (float[{shape}] x) => (float[{','.join('?' * len(shape.split(',')))}] y) {{ {MEASURED} {body.format(mode)} }}"
+    result = ",".join("?" for _ in shape.split(","))
+    text = f"g (float[{shape}] x) => (float[{result}] y) {{ {MEASURED} {body.format(mode)} }}"
     ints = {"zero": [0], "two": [2], "four": [4], "times": [2, 3], "fixed": [4, 9]}
     return parse(text, opset, none=np.float32([]), ones=[1.0, 1.0], twice=2.0, partly=1.5, **ints)
 

@@ -17,10 +17,10 @@ def transposes(model, **arguments):
     return counts(check(model, **arguments))["Transpose"]
 
 
-@pytest.mark.parametrize(("channels", "count"), [(40, 1), (2, 2)])
-def test_a_transpose_is_split_up_only_for_a_real_gain(channels, count):
-    text = f"""g (float[{channels},900] a, float[{channels},900] b, float[1,900] c) => (float[900,?] y) {{
-        all = Concat <axis=0> (a, c, b)  y = Transpose (all) }}"""
+@pytest.mark.parametrize(("rows", "count"), [(4, 2), (90, 3)])
+def test_a_transpose_is_split_up_only_for_a_real_gain(rows, count):
+    text = f"""g (float[64,90] a, float[64,90] b, float[64,90] d, float[{rows},64] c) => (float[?,64] y) {{
+        t = Transpose (c)  r = Relu (t)  all = Concat <axis=1> (a, b, d, r)  y = Transpose (all) }}"""
     assert transposes(text) == count
 
 

@@ -24,6 +24,8 @@ _BASE_EFFORT = 10_000
 _EFFORT_PER_NODE = 12
 _LEAST_SHARE = 0.1
 """Of the bytes that it transposes anew, a move that adds nodes must save this much."""
+_TINY = 64 * NODE
+"""Below this, the price of a node sees to that."""
 _UNCUT = BARRED << 40
 
 
@@ -128,7 +130,7 @@ def _best_part(problem: Problem, move: Move) -> Move:
 def _is_petty(terms: Terms) -> bool:
     """Whether it trades a few Transposes for more that move nearly as much."""
     gained, due = (sum(term.amount for term in each) for each in (terms.gains, terms.costs))
-    return len(terms.costs) > len(terms.gains) and due > (1 - _LEAST_SHARE) * gained
+    return len(terms.costs) > len(terms.gains) and due > max((1 - _LEAST_SHARE) * gained, _TINY)
 
 
 def _terms(problem: Problem, move: Move) -> Terms:
