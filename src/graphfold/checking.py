@@ -34,6 +34,7 @@ def compare(original: Document, candidate: Document, options: Options, runs: Map
                 data=[feed for feed in feeds if feed or len(shares) == 1],
                 rtol=own.rtol,
                 atol=own.atol,
+                is_halved=own.float16,
             )
             redo = partial(_redo, other, runs[other].options) if runs else None
             verdicts[key] = verification.verify(entry, other, checks, redo)

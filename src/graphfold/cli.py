@@ -16,7 +16,7 @@ from graphfold.report.text import Style, printable
 
 _OF_WRITING = ("external_data", "verify", "verify_data", "rtol", "atol")
 _OF_INTERFACE = list(OPTIONS)[: list(OPTIONS).index("target")]
-_OF_VERIFYING = (*_OF_INTERFACE, "verify_data", "rtol", "atol")
+_OF_VERIFYING = (*_OF_INTERFACE, "float16", "verify_data", "rtol", "atol")
 _COMMANDS = {
     "optimize": ("write a simpler model that computes the same", ("IN", "OUT"), list(OPTIONS)),
     "inspect": (

@@ -1,6 +1,7 @@
 """One optimization of a model that has been read."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from graphfold import interface, passes, runtimes, targets
@@ -59,15 +60,27 @@ def run(
     if (growth := options.max_growth) is not None:
         context.budget = Budget(int(growth.nbytes + growth.share * document.model.nbytes))
     interface.change(document, context, options)
-    if options.opset is not None:
-        from graphfold.passes.onnx.opsets import raise_opset
 
-        raise_opset(context, options.opset)
-    # What the user asked for is never left half done, even in a run that stops early.
-    context.stop_after = stop_after
-    if shelves and (stop_after is None or len(context.journal.changes) < stop_after):
+    def optimize() -> None:
+        """Only rules stop early: what the user asked for is never left half done."""
+        context.stop_after = stop_after
         with document.sharing():
             driver.run(context, shelves)
+        context.stop_after = None
+
+    steps: list[Callable[[], None]] = [optimize] if shelves else []
+    if options.opset is not None:
+        from graphfold.passes.onnx.opsets import set_opset
+
+        if lowering := set_opset(context, options.opset):
+            steps += [lowering, *steps]
+    if options.float16:  # It comes last, so that rules compute with all digits.
+        from graphfold.passes.precision.halving import halve
+
+        steps.append(partial(halve, context))
+    for step in steps:
+        if stop_after is None or len(context.journal.changes) < stop_after:
+            step()
     return context
 
 

@@ -55,7 +55,8 @@ class Options:
     skip = Option(forms.names, (), "RULE,...", "do not apply these rules or passes")
     only = Option[tuple[str, ...] | None](forms.names, None, "RULE,...", "apply just these rules or passes")
     max_growth = Option(forms.growth, None, "SIZE", "how much folding may add to the file: 2MB, or 3% (the default)")
-    opset = Option[int | None](forms.opset, None, "N", "raise an ONNX model's opset, so that more can be fused")
+    opset = Option[int | None](forms.opset, None, "N", "give an ONNX model this opset; a newer one lets more be fused")
+    float16 = switch("store and compute in half precision, where nothing overflows or vanishes")
     layout = Option(forms.layout, "NHWC", "NHWC|NCHW", "the layout that a GraphDef's ops may be changed to (NHWC)")
     extensions = Option(forms.extensions, (), "FILE.py...", "add the rules, ops and targets that this file defines")
 

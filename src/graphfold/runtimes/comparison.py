@@ -19,6 +19,7 @@ from graphfold.ir.graph import Constant, Model
 _BY_BITS = {64: 1e-9, 32: 1e-4, 16: 1e-2}
 _COARSE = 5e-2
 """For bfloat16 and below, and for quantized values, where one rounding can move a whole step."""
+_HALVED = 2e-2
 _SAMPLE = 1 << 16
 COLUMN = 8
 """Fewer elements may all be small by chance."""
@@ -36,6 +37,12 @@ class Tolerance(NamedTuple):
     """For an output that may be small only because its terms cancel."""
     takes_repairs: bool = False
     """Anything will do where the original gives NaN or an infinity."""
+    flips: float = 0.0
+    """The share of the integers or bools that may differ, as those of an ArgMax do between near equals."""
+
+    def halved(self) -> Tolerance:
+        """For a model that rounds to float16 after each of many layers."""
+        return self._replace(precision=max(self.precision, _HALVED), flips=_HALVED)
 
 
 class Difference(NamedTuple):
@@ -140,6 +147,7 @@ def _between_arrays(want: Array, got: Array, tolerance: Tolerance) -> Difference
         wrong, error = np.asarray(want != got), np.ones(want.shape)
     elif not _rounding(dtype):
         wrong, error = np.asarray(want != got), np.maximum(_absolute_error(_widened(want), _widened(got)), 1)
+        wrong &= wrong.sum() > tolerance.flips * wrong.size
     else:
         a, b = _widened(want), _widened(got)
         wrong, error = _out_of_tolerance(a, b, dtype, tolerance), _absolute_error(a, b)

@@ -27,6 +27,8 @@ class Checks(NamedTuple):
     rtol: float | None = None
     atol: float | None = None
     seed: int = 0
+    is_halved: bool = False
+    """The second model computes in float16."""
 
 
 class Pairing:

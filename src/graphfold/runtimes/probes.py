@@ -136,6 +136,14 @@ def nudged(array: Array, exact: Sequence[float] | None, rng: np.random.Generator
     return np.where(stays, array, np.nextafter(array, away))
 
 
+def nudged_as_half(array: Array, exact: Sequence[float] | None, rng: np.random.Generator) -> Array:
+    """The same, by the last bit that float16 keeps."""
+    if array.dtype != np.float32:
+        return nudged(array, exact, rng)
+    half = _rounded(array, np.ones((), np.float16))
+    return np.asarray(array + (nudged(half, exact, rng) - half), np.float32)
+
+
 def _edges(node: Node) -> Iterator[float]:
     """The values at which the op changes its way, or gives zero."""
     if isinstance(node, Clip):

@@ -83,8 +83,10 @@ class _Verifier:
         self.pairing = Pairing(original, candidate, checks, is_own_work=redo is not None)
         self.outputs = self.pairing.outputs
         self.tolerance = Tolerance(checks.rtol, checks.atol, comparison.precision_of(original.model))
+        if checks.is_halved:
+            self.tolerance = self.tolerance.halved()
         precision = self.tolerance.precision
-        self.coarse = max(precision, min(precision * _PROBE_SLACK, 1e-2))
+        self.coarse = max(precision, min(precision * _PROBE_SLACK, 1e-1 if checks.is_halved else 1e-2))
         self.may_draw = any(draws(node) for graph in original.model.graphs for node in graph.walk())
         self.prober = probes.Prober(original.model, checks.seed)
         self._run_original = self.pairing.reference(original)
@@ -141,12 +143,15 @@ class _Verifier:
 
     def _probed(self, base: Trial, probe: probes.Probe) -> Verdict | None:
         """The difference that a probe shows, if any. Its errors are of another scale, and are not reported."""
+        if probe.may_overflow and self.checks.is_halved:
+            return None
         if isinstance(results := _attempt(self._try_original, probe.feed), RunError):
             return None
         trial, found = Trial(probe.feed, results), _attempt(self.run_candidate, probe.feed)
         loose = Tolerance(
             precision=max(self.coarse, self.checks.rtol or 0),
             takes_repairs=probe.may_overflow or self.redo is not None,
+            flips=self.tolerance.flips,
         )
         tolerances = {
             name: loose._replace(least_scale=comparison.scale_of(result) / _PROBE_SLACK**2)
@@ -229,7 +234,8 @@ class _Verifier:
 
     def _shaken(self, feed: Feed, exact: Sequence[float] | None) -> list[Results]:
         rng = np.random.default_rng(self.checks.seed)
-        feeds = [{name: probes.nudged(a, exact, rng) for name, a in feed.items()} for _ in range(3)]
+        nudged = probes.nudged_as_half if self.checks.is_halved else probes.nudged
+        feeds = [{name: nudged(a, exact, rng) for name, a in feed.items()} for _ in range(3)]
         runs = (_attempt(self._try_original, feed | self.pairing.bound) for feed in feeds)
         return [run for run in runs if not isinstance(run, RunError)]
 

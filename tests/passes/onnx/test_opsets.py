@@ -8,7 +8,7 @@ import pytest
 import graphfold
 from graphfold.errors import OptionError
 from graphfold.ops.onnx.dialect import NEWEST_OPSET, OLDEST_OPSET
-from graphfold.passes.onnx.opsets import CONVERSIONS
+from graphfold.passes.onnx.raising import CONVERSIONS
 from support.onnx import check, nodes, ops, parse, weights
 
 
@@ -113,7 +113,7 @@ def test_a_raised_opset_lets_more_fuse():
 @pytest.mark.parametrize(
     ("opset", "body", "version", "message"),
     [
-        (13, "y = Relu(x)", 12, "from 13 up to"),
+        (13, "y = Relu(x)", 6, "from 7 to"),
         (13, "y = Relu(x)", 99, "not set to 99"),
         (10, "y = Resize(x, mixed)", 11, "Resize node 'y'"),
         (9, "a, y = Dropout(x)", 11, "its mask"),

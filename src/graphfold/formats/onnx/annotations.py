@@ -48,9 +48,13 @@ class Annotator:
         if old is not None:
             info.CopyFrom(old)
         info.name = name
-        if value.dtype not in CODES or (old is not None and value.shape is None):
+        if value.dtype not in CODES:
             return
         declared, shape = info.type.tensor_type, value.shape or ()
+        if old is not None and value.shape is None:
+            if declared.elem_type:
+                declared.elem_type = CODES[value.dtype]
+            return
         if not declared.elem_type or (declared.HasField("shape") and len(declared.shape.dim) != len(shape)):
             info.type.CopyFrom(self._inferred(value))
             return

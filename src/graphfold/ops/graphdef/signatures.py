@@ -88,6 +88,11 @@ def _flat_dtypes(arguments: Sequence[Argument], attrs: Attrs) -> list[DType | No
     return flat
 
 
+def input_dtypes(op_type: str, attrs: Attrs) -> list[DType | None] | None:
+    known = signature(op_type)
+    return known and _flat_dtypes(known.inputs, attrs)
+
+
 def output_dtypes(op_type: str, attrs: Attrs) -> list[DType | None] | None:
     """A reference has the type of its variable."""
     known = signature(op_type)

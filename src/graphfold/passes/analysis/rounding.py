@@ -6,7 +6,7 @@ upstream, as far as a product or a normalization, whose own last bits no runtime
 quantizer is traced further: its steps are so many that some element always lies at one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -64,6 +64,14 @@ def may_round(rw: Rewriter, node: Node, *others: Node) -> bool:
     return not hazard
 
 
+def sensitive_values(model: Model, others: Sequence[Value]) -> tuple[Mapping[Value, Hazard], Ranges]:
+    """All whose rounding would be amplified if that of `others` is too, and the ranges that were proved on the way."""
+    survey = _Survey()
+    survey.take(model)
+    survey.trace([(value, Hazard.EDGE) for value in others])
+    return survey.hazards, survey.ranges
+
+
 def loses_addend(first: Array | float, later: Array | float, *, in_sum: bool = False) -> bool:
     """Whether one addend of (x + first) + later is lost in the other once they are joined.
 
@@ -99,14 +107,14 @@ class _Survey:
     def _update(self, context: Context) -> None:
         model, changes = context.model, context.journal.changes
         if model.graph.nodes is not self.sorted_nodes:
-            self._take(model)
+            self.take(model)
         else:
             for change in changes[self.seen_changes :]:
                 self._note([node for node in (change.site, *change.added) if node.alive])
-                self._trace([(new, self.hazards[old]) for old, new in change.replaced if old in self.hazards])
+                self.trace([(new, self.hazards[old]) for old, new in change.replaced if old in self.hazards])
         self.sorted_nodes, self.seen_changes = model.graph.nodes, len(changes)
 
-    def _take(self, model: Model) -> None:
+    def take(self, model: Model) -> None:
         self.hazards, self.ranges, self.callers = {}, Ranges(), {}
         self._note([node for graph in model.graphs for node in graph.walk()])
 
@@ -121,9 +129,9 @@ class _Survey:
             elif _MAY_AMPLIFY[type(node)]:
                 values, hazard = _amplified(node, self.ranges)
                 found += [(value, hazard) for value in values]
-        self._trace(found)
+        self.trace(found)
 
-    def _trace(self, pending: list[tuple[Value, Hazard]]) -> None:
+    def trace(self, pending: list[tuple[Value, Hazard]]) -> None:
         hazards = self.hazards
         while pending:
             value, hazard = pending.pop()
