@@ -51,6 +51,7 @@ TABLE = [
     Listed("fusion", "layers.splits", "Split"),
     Listed("fusion", "fusion.arithmetic"),
     Listed("demand", "demand.narrowing", "Slice Gather Lookup Split Unstack Windowed"),
+    Listed("convolutions", "layers.blocks", "Concat Conv"),
     Listed("convolutions", "layers.convolutions", "Conv"),
     Listed("layout", "layout.local.transposes", "Transpose Resize"),
     Listed("layout", "layout.local.runs", "Reshaping Transpose BlockShuffle"),

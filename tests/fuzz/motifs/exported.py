@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fuzz.motifs.layers import affine
-from fuzz.sketch import F32, I8, I64, Value, motif, need, replaced
+from fuzz.motifs.layers import affine, convolved, spatial
+from fuzz.motifs.movement import END
+from fuzz.sketch import F32, I8, I64, Size, Value, motif, need, replaced
 
 
 @motif(0.6, only="onnx")
@@ -55,6 +56,31 @@ def einsum_layer(g):
     equation, made = g.one_of(("abc,cd->abd", [3]), ("abc,cde->abde", [2, 3]))
     weights = g.constant(g.array(F32, [x.shape[2].fixed, *made]) / 2)
     affine(g, g.op("Einsum", x, weights, shape=[*x.shape[:2], *made], equation=equation), -1, g.one_of(1, 2))
+
+
+@motif(0.6)
+def stacked_blocks(g):
+    """Squares of pixels go into the channels, by slices in any order or as PyTorch's pixel unshuffle."""
+    batch, channels, axes = Size.of(g.some_shape(1)[0]), g.one_of(1, 3), spatial(g)
+    x = g.source(F32, [batch, channels, 4, 6] if g.channel_axis == 1 else [batch, 4, 6, channels])
+    if g.channel_axis == 1 and g.chance(0.3):
+        apart = g.transpose(g.reshape(x, [batch, channels, 2, 2, 3, 2]), [0, 1, 3, 5, 2, 4])
+        y = g.reshape(apart, [batch, channels * 4, 2, 3])
+    else:
+        corners = [g.one_of((0, 0), (0, 0), (0, 0), (1, 1)), *g.one_of([(0, 1), (1, 0)], [(1, 0), (0, 1)]), (1, 1)]
+        parts = [g.slice(x, (axes[0], row, END, 2), (axes[1], column, END, 2)) for row, column in corners]
+        y = g.concat(parts, g.channel_axis)
+    if g.chance(0.7):
+        convolved(g, y)
+
+
+@motif(0.4, only="onnx")
+def converted_dilation(g):
+    batch, channels = Size.of(g.some_shape(1)[0]), g.one_of(1, 2)
+    x = g.transpose(g.source(F32, [batch, 6, 8, channels]), [3, 0, 1, 2])
+    stacked = g.op("SpaceToDepth", x, shape=[channels, batch * 4, 3, 4], blocksize=2)
+    y = g.transpose(convolved(g, g.transpose(stacked, [1, 0, 2, 3])), [1, 0, 2, 3])
+    g.op("DepthToSpace", y, shape=[y.shape[0], batch, y.shape[2] * 2, y.shape[3] * 2], blocksize=2)
 
 
 @motif(0.4, only="onnx")

@@ -103,8 +103,9 @@ def block_shuffle(node: Op, rw: Rewriter) -> Replacement:
     if result is None or len(result) != 4:
         return None
     for run in ending_at(node, rw):
-        if len(run.source) == 4 and run.passes and run.nodes > 1 and (y := _as_block_shuffle(rw, run, result)):
-            return replay(rw, run.pointwise, y)
+        for family, block, last, first in block_shuffles(run, result) if run.passes and run.nodes > 1 else ():
+            if y := rw.native(family).build(rw, run.x, block, channels_last=last, blocks_first=first):
+                return replay(rw, run.pointwise, y)
     return None
 
 
@@ -198,7 +199,10 @@ def _block_shuffle(
     return shuffle if spreads or shuffle is None else shuffle.inverted()
 
 
-def _as_block_shuffle(rw: Rewriter, run: Run, result: Shape) -> Value | None:
+def block_shuffles(run: Run, result: Shape) -> Iterator[tuple[type[BlockShuffle], int, bool, bool]]:
+    """The ways in which the run is one: its family, its block, and whether channels are last and blocks first."""
+    if len(run.source) != 4 or len(result) != 4:
+        return
     for channels_last, blocks_first in itertools.product((False, True), (True, False)):
         image = (0, 3, 1, 2) if channels_last else (0, 1, 2, 3)
         (batch, before, *sizes), (same_batch, after, *new_sizes) = permute(run.source, image), permute(result, image)
@@ -206,14 +210,10 @@ def _as_block_shuffle(rw: Rewriter, run: Run, result: Shape) -> Value | None:
             continue
         family = DepthToSpace if before > after else SpaceToDepth
         block = math.isqrt(max(before, after) // min(before, after))
-        if block < 2 or rw.dialect.native(family) is None:
-            continue
-        kind = rw.native(family)
-        if kind.shuffled(before, sizes, block) != (after, new_sizes):
+        if block < 2 or family.shuffled(before, sizes, block) != (after, new_sizes):
             continue
         if _block_shuffle(family, run.source, result, block, channels_last, blocks_first) == run.shuffle:
-            return kind.build(rw, run.x, block, channels_last=channels_last, blocks_first=blocks_first)
-    return None
+            yield family, block, channels_last, blocks_first
 
 
 RULES = [shortest_run, block_shuffle]
