@@ -60,7 +60,7 @@ def _regions(rw: Rewriter) -> list[list[Node]]:
 
     found: dict[Node, None] = {}
     for node in rw.nodes():
-        if not isinstance(node, Op) or node.keep or node.controls or node.dependents:
+        if not isinstance(node, Op) or node.is_pinned:
             continue
         read = _read_by(node)
         if all(value.tensor is not None or value.producer in found for value in read) and node.pure and node.foldable:

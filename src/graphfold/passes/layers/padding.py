@@ -16,8 +16,7 @@ from graphfold.rewrite.rule import Replacement, rule
 @rule(Conv, Pool, reading=Pad)
 def fold_padding(node: Windowed, rw: Rewriter) -> Replacement:
     """conv(pad(x)) = conv(x) with more padding, and so for a pool whose own padding acts as the Pad does."""
-    pad = node.x.producer
-    if not isinstance(pad, Pad) or pad.mode != "constant" or isinstance(pad.x.producer, Dequantize):
+    if not (pad := node.x.made_by(Pad)) or pad.mode != "constant" or isinstance(pad.x.producer, Dequantize):
         return None
     amounts, sliding, channels = pad.amounts, node.sliding, node.channel_axis
     if amounts is None or sliding is None or channels is None or not _acts_alike(pad, node):

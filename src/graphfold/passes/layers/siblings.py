@@ -53,7 +53,7 @@ class _Sibling(NamedTuple):
 
 def _as_sibling(node: Node) -> _Sibling | None:
     weights = node.inputs[1].tensor if isinstance(node, (MatMul, MatMulInteger, Conv)) else None
-    if weights is None or not isinstance(node, Op) or node.x.tensor is not None or node.controls or node.dependents:
+    if weights is None or not isinstance(node, Op) or node.x.tensor is not None or node.is_pinned:
         return None
     if isinstance(node, Conv):
         # Runtimes keep images in a blocked layout from one convolution to the next, which a Split would end.

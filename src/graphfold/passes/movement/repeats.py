@@ -24,8 +24,7 @@ def _only_serves(node: Op) -> bool:
 @rule(Pad, reading=Pad)
 def pad_chain(node: Pad, rw: Rewriter) -> Replacement:
     """Pad(Pad(x)) = Pad(x), with one constant and amounts that are not negative."""
-    inner = node.x.producer
-    if not isinstance(inner, Pad) or not _only_serves(node) or not node.mode == inner.mode == "constant":
+    if not (inner := node.x.made_by(Pad)) or not _only_serves(node) or not node.mode == inner.mode == "constant":
         return None
     first, second = inner.amounts, node.amounts
     if first is None or second is None or node.fill is None or repr(node.fill) != repr(inner.fill):
@@ -38,8 +37,7 @@ def pad_chain(node: Pad, rw: Rewriter) -> Replacement:
 @rule(Tile, reading=Tile)
 def tile_chain(node: Tile, rw: Rewriter) -> Replacement:
     """Tile(Tile(x, a), b) = Tile(x, a * b)."""
-    inner = node.x.producer
-    if not isinstance(inner, Tile) or not _only_serves(node) or not inner.repeats or not node.repeats:
+    if not (inner := node.x.made_by(Tile)) or not _only_serves(node) or not inner.repeats or not node.repeats:
         return None
     repeats = [a * b for a, b in zip(inner.repeats, node.repeats, strict=False)]
     fits = len(inner.repeats) == len(node.repeats) and max(repeats) <= dims.MAX_DIM
@@ -49,8 +47,7 @@ def tile_chain(node: Tile, rw: Rewriter) -> Replacement:
 @rule(Gather, reading=Gather)
 def gather_chain(node: Gather, rw: Rewriter) -> Replacement:
     """Gather(Gather(x, a), b) = Gather(x, a[b]) along one axis, for constant indices."""
-    inner = node.x.producer
-    if not isinstance(inner, Gather) or not _only_serves(node) or node.output.entries is not None:
+    if not (inner := node.x.made_by(Gather)) or not _only_serves(node) or node.output.entries is not None:
         return None
     first, second = inner.indices.array, node.indices.array if node.indices.is_small_constant else None
     if first is None or second is None or first.ndim != 1 or node.position is None or node.position != inner.position:

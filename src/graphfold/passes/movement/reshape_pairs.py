@@ -60,8 +60,7 @@ def _between(node: Reshaping) -> tuple[list[Op], list[Reshaping]] | None:
     entries: dict[Node, Reshaping] = {}
     waiting = [node.x]
     for value in waiting:
-        op = value.producer
-        if isinstance(op, Reshaping):
+        if op := value.made_by(Reshaping):
             entries[op] = op
         elif not isinstance(op, (Elementwise, MatMul, Softmax)) or len(between) > _MAX_BETWEEN or _is_constant(op):
             return None

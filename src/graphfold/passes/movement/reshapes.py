@@ -53,8 +53,7 @@ def _target_fits(node: Reshape, source: Shape | None) -> bool:
 @rule(Reshaping, reading=Reduce)
 def kept_dims(node: Reshaping, rw: Rewriter) -> Replacement:
     """A reduction and a Reshape that puts its axes back, or drops them, are one reduction."""
-    reduce = node.x.producer
-    if not isinstance(reduce, Reduce) or len(node.x.uses) > 1 or not isinstance(type(reduce).keep_dims, Attr):
+    if not (reduce := node.x.made_by(Reduce, alone=True)) or not isinstance(type(reduce).keep_dims, Attr):
         return None
     shape, reduced = reduce.x.shape, reduce.reduced
     if shape is None or reduced is None:
@@ -69,8 +68,7 @@ def kept_dims(node: Reshaping, rw: Rewriter) -> Replacement:
 @rule(Reshaping, reading=Pad)
 def unit_axes_around_pad(node: Reshaping, rw: Rewriter) -> Replacement:
     """Reshape(Pad(Reshape(x))) = Reshape(Pad(x)) when the inner one only adds or drops axes of size 1."""
-    pad = node.x.producer
-    if not isinstance(pad, Pad) or len(node.x.uses) > 1 or not isinstance(inner := pad.x.producer, Reshaping):
+    if not (pad := node.x.made_by(Pad, alone=True)) or not isinstance(inner := pad.x.producer, Reshaping):
         return None
     source, amounts = inner.x.shape, pad.amounts
     if source is None or amounts is None or pad.x.shape is None or len(source) > _MAX_PADDED_RANK:

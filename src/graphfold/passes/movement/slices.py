@@ -13,8 +13,7 @@ from graphfold.rewrite.rule import Replacement, rule
 @rule(Slice, reading=Slice)
 def slice_chain(node: Slice, rw: Rewriter) -> Replacement:
     """Slice(Slice(x)) = Slice(x)."""
-    inner = node.x.producer
-    if not isinstance(inner, Slice) or (outer_cuts := node.cuts) is None or (inner_cuts := inner.cuts) is None:
+    if not (inner := node.x.made_by(Slice)) or (outer_cuts := node.cuts) is None or (inner_cuts := inner.cuts) is None:
         return None
     merged: dict[int, Cut] = {}
     for axis in sorted({*inner_cuts, *outer_cuts}):

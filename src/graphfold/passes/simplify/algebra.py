@@ -71,8 +71,7 @@ def nested_where(node: ew.Where, rw: Rewriter) -> Replacement:
     """Inside either side of a Where, another Where on the same condition is decided."""
     condition, *sides = node.data
     for index, side in enumerate(sides):
-        inner = side.producer
-        if not isinstance(inner, ew.Where):
+        if not (inner := side.made_by(ew.Where)):
             continue
         own = inner.x
         is_opposite = isinstance(own.producer, ew.Not) and own.producer.x is condition
@@ -126,8 +125,7 @@ def negated_part(node: ew.Mul, rw: Rewriter) -> Replacement:
 def _signed_product(node: Node) -> tuple[Concat, Value, tuple[int, ...]] | None:
     """The Concat along the last axis that is multiplied, the other factor, and the sign of each position."""
     for operand in node.data if isinstance(node, ew.Mul) else ():
-        concat = operand.producer
-        if isinstance(concat, Concat) and len(operand.uses) == 1 and any(map(_is_own_negation, concat.data)):
+        if (concat := operand.made_by(Concat, alone=True)) and any(map(_is_own_negation, concat.data)):
             sizes = [part.shape[-1] if part.shape else None for part in concat.data]
             factor = node.other(operand)  # type: ignore[attr-defined]
             is_last = operand.rank is not None and concat.position == operand.rank - 1

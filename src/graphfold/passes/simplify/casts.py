@@ -25,8 +25,7 @@ def cast_like(node: Cast, rw: Rewriter) -> Replacement:
 @rule(Cast, reading=Cast)
 def cast_chain(node: Cast, rw: Rewriter) -> Replacement:
     """Cast(Cast(x)) = Cast(x) when the type in between changes no value."""
-    inner = node.x.producer
-    if not isinstance(inner, Cast) or not (inner.is_plain and node.is_plain):
+    if not (inner := node.x.made_by(Cast)) or not (inner.is_plain and node.is_plain):
         return None
     source, middle, target = inner.x.dtype, inner.to, node.to
     if source is None or middle is None or target is None or not _can_skip(source, middle, target):
@@ -48,8 +47,7 @@ def _can_skip(source: DType, middle: DType, target: DType) -> bool:
 @rule(Gather, reading=Cast)
 def widened_indices(node: Gather, rw: Rewriter) -> Replacement:
     """Gather takes 32-bit indices as they are."""
-    cast = node.indices.producer
-    if isinstance(cast, Cast) and cast.x.dtype is dtypes.INT32 and cast.to is dtypes.INT64:
+    if (cast := node.indices.made_by(Cast)) and cast.x.dtype is dtypes.INT32 and cast.to is dtypes.INT64:
         return rw.with_data(node, node.x, cast.x) if len(cast.output.uses) == 1 else None
     return None
 
@@ -57,8 +55,7 @@ def widened_indices(node: Gather, rw: Rewriter) -> Replacement:
 @rule(Bitcast, reading=Bitcast)
 def bitcast_chain(node: Bitcast, rw: Rewriter) -> Replacement:
     """Bitcast(Bitcast(x)) = Bitcast(x), or x itself, when that gives the same shape."""
-    inner = node.x.producer
-    if not isinstance(inner, Bitcast):
+    if not (inner := node.x.made_by(Bitcast)):
         return None
     source, middle, target = inner.x.dtype, inner.to, node.to
     if source is None or middle is None or target is None or dtypes.BOOL in (middle, target):

@@ -97,7 +97,7 @@ def neutral_element(node: ew.Elementwise, rw: Rewriter) -> Replacement:
     data = node.data
     if len(data) != 2:
         return data[0] if len(data) == 1 else None
-    for x, other in (data, data[::-1]) if node.commutative else (data,):
+    for x, other in node.either_order() if node.commutative else [data]:
         if other.tensor is not None and (other.shape == () or same_shape(x, node.output)):
             element = uniform_element(other.tensor)
             if element is not None and _is_neutral(node, element):

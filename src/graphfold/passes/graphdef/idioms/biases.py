@@ -26,7 +26,7 @@ def bias_add(node: ew.Add, rw: Rewriter) -> Replacement:
     """layer(x) + b = BiasAdd(layer(x), b), for a constant with one entry for each channel."""
     if isinstance(node, ew.BiasAdd):
         return None
-    for y, bias in (node.data, node.data[::-1]):
+    for y, bias in node.either_order():
         if isinstance(y.producer, (Convolution, MatMul)) and bias.tensor is not None and _is_per_channel(bias, y):
             return rw.make(
                 ew.BiasAdd, y, bias if bias.rank == 1 else rw.constant(bias.tensor.reshaped([bias.tensor.size]))
@@ -88,8 +88,7 @@ class _ShiftedBiases(dict[tuple[Value, int, int, float], Value]):
 def forget_bias(node: ew.Add, rw: Rewriter) -> Replacement:
     """A number that is added to one part of Split(y + b), as an LSTM does to its forget gate, goes into b."""
     part, shift = node.data if node.x.tensor is None else node.data[::-1]
-    split = part.producer
-    if not isinstance(split, Split) or shift.shape != () or len(part.uses) > 1 or len(split.x.uses) > 1:
+    if not (split := part.made_by(Split, alone=True)) or shift.shape != () or len(split.x.uses) > 1:
         return None
     biased, span = split.x.producer, span_of(part)
     if not isinstance(biased, ew.BiasAdd) or span is None or span.axis + 1 != part.rank:

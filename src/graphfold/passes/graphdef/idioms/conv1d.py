@@ -15,8 +15,7 @@ def is_one_row(image: Value, flat: Value) -> bool:
 @rule(Conv, reading=Reshaping)
 def pad_of_one_row(node: Conv, rw: Rewriter) -> Replacement:
     """conv(ExpandDims(pad(x))) = conv(ExpandDims(x)) with that padding as its own."""
-    row = node.x.producer
-    if not isinstance(row, Reshaping) or not isinstance(pad := row.x.producer, Pad) or not node.channels_last:
+    if not (row := node.x.made_by(Reshaping)) or not isinstance(pad := row.x.producer, Pad) or not node.channels_last:
         return None
     if len(node.x.uses) > 1 or len(row.x.uses) > 1 or not is_one_row(node.x, row.x):
         return None

@@ -20,8 +20,7 @@ def dilated_convolution(node: BatchToSpace, rw: Rewriter) -> Replacement:
         return None
     is_flat = len(blocks) == 1  # It runs on images that are one row high.
     convolved = _before_reshaping(node.x) if is_flat else node.x
-    conv = convolved.producer
-    if not isinstance(conv, Conv) or not conv.can_dilate or len(convolved.uses) > 1 or len(node.x.uses) > 1:
+    if not (conv := convolved.made_by(Conv, alone=True)) or not conv.can_dilate or len(node.x.uses) > 1:
         return None
     spread = (_before_reshaping(conv.x) if is_flat else conv.x).producer
     if not isinstance(spread, SpaceToBatch) or spread.blocks != blocks or not conv.channels_last:
@@ -58,8 +57,7 @@ def _net_padding(spread: SpaceToBatch, gathered: BatchToSpace) -> list[tuple[int
 @rule(ew.Add, ew.Sub, ew.Mul, ew.Div, BatchNorm, reading=BatchToSpace, phase=Phase.FINISH)
 def scale_before_batch_to_space(node: ew.Elementwise | BatchNorm, rw: Rewriter) -> Replacement:
     """A scale or shift for each channel goes before BatchToSpace, where it folds into the convolution."""
-    gathered = node.x.producer
-    if not isinstance(gathered, BatchToSpace) or len(node.x.uses) > 1 or len(gathered.x.uses) > 1:
+    if not (gathered := node.x.made_by(BatchToSpace, alone=True)) or len(gathered.x.uses) > 1:
         return None
     source, rank = gathered.x.producer, node.x.rank
     if not isinstance(source.x.producer if isinstance(source, ew.Add) else source, Convolution):

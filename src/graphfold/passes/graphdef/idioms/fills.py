@@ -66,8 +66,7 @@ def dropout_of_nothing(node: ew.Floor | ew.GreaterOrEqual, rw: Rewriter) -> Repl
 
 
 def _shifted_by(value: Value, amount: int) -> Value | None:
-    total = value.producer
-    if not isinstance(total, ew.Add):
+    if not (total := value.made_by(ew.Add)):
         return None
     return next((total.other(term) for term in total.data if term.shape == () and term.scalar == amount), None)
 

@@ -27,8 +27,7 @@ def subscript_of_everything(node: StridedSlice, rw: Rewriter) -> Replacement:
 @rule(StridedSlice, reading=Stack)
 def subscript_of_stack(node: StridedSlice, rw: Rewriter) -> Replacement:
     """Stack(a, b)[1] = b."""
-    stack = node.x.producer
-    if not isinstance(stack, Stack) or (picked := node.picked) is None:
+    if not (stack := node.x.made_by(Stack)) or (picked := node.picked) is None:
         return None
     axis, position = picked
     return stack.data[position] if stack.axis in (axis, axis - (node.x.rank or 0)) else None

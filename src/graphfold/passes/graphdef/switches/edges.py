@@ -41,8 +41,7 @@ def gate_by_data(node: Node, rw: Rewriter) -> Replacement:
     """A node that reads x and waits for one side of Switch(x, p) reads that side."""
     if node.controls and takes_controls(node) and not runs_functions(node):
         for side in [control.inputs[0] for control in node.controls if is_pivot(control)]:
-            switch = side.producer
-            if isinstance(switch, Switch) and switch.x in node.inputs and _is_plain(switch.x):
+            if (switch := side.made_by(Switch)) and switch.x in node.inputs and _is_plain(switch.x):
                 rw.set_input(node, node.inputs.index(switch.x), side)
     return None
 

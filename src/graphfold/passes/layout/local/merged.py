@@ -74,7 +74,7 @@ def ops_between_reshapes(node: Reshaping, rw: Rewriter) -> Replacement:
 
 def _region(first: Reshaping) -> dict[Op, None]:
     """The elementwise ops and reductions that it leads to. Empty unless they are all that read it."""
-    if not all(_may_join(reader, first) for reader in first.output.uses) or first.controls or first.dependents:
+    if not all(_may_join(reader, first) for reader in first.output.uses) or first.is_pinned:
         return {}
     inner: dict[Op, None] = {}
     pending = [first.output]

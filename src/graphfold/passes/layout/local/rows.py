@@ -60,7 +60,7 @@ def _layer_before(y: Value) -> list[tuple[Op, Value]]:
 
 
 def _rows_of(node: Node) -> Value | None:
-    if node.controls or node.dependents or not isinstance(node, (MatMul, Elementwise)):
+    if node.is_pinned or not isinstance(node, (MatMul, Elementwise)):
         return None
     x = next((value for value in node.data if value.tensor is None), None)
     if x is None or (x.rank or 0) < 2 or x.dtype is not node.output.dtype:

@@ -22,8 +22,7 @@ def identity_transpose(node: Transpose, rw: Rewriter) -> Replacement:
 @rule(Transpose, reading=(Transpose,))
 def transpose_chain(node: Transpose, rw: Rewriter) -> Replacement:
     """Transpose(Transpose(x)) = Transpose(x), or x if one undoes the other."""
-    inner = node.x.producer
-    if not isinstance(inner, Transpose) or inner.perm is None or node.perm is None:
+    if not (inner := node.x.made_by(Transpose)) or inner.perm is None or node.perm is None:
         return None
     perm, shape = axes.permute(inner.perm, node.perm), node.x.shape
     if axes.is_identity(perm):

@@ -22,8 +22,7 @@ def transpose_of_unit_axes(node: Transpose, rw: Rewriter) -> Replacement:
 @rule(ShapeOf, SizeOf, reading=(Transpose,))
 def measure_of_transpose(node: Measure, rw: Rewriter) -> Replacement:
     """Shape(Transpose(x)) = Gather(Shape(x), perm), if nothing reads the Transpose's elements."""
-    inner = node.x.producer
-    if not isinstance(inner, Transpose) or (perm := inner.perm) is None:
+    if not (inner := node.x.made_by(Transpose)) or (perm := inner.perm) is None:
         return None
     if not isinstance(node, ShapeOf):
         return rw.with_data(node, inner.x)

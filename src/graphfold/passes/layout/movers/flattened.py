@@ -29,7 +29,7 @@ def for_reshape(node: Reshaping, source: Shape, result: Shape, build: Builder) -
 
 
 def _is_dense(node: object) -> bool:
-    if not isinstance(node, MatMul) or node.controls or node.dependents:
+    if not isinstance(node, MatMul) or node.is_pinned:
         return False
     return node.inputs[1].rank == 2 and is_own_constant(node.inputs[1])
 

@@ -122,9 +122,7 @@ def _copies(layout: Layout, long: Layout) -> tuple[Layout, Layout]:
 
 def is_relabelling(node: Node) -> bool:
     """Whether it is a Transpose that the solver may look through."""
-    if not isinstance(node, Transpose) or node.controls or node.dependents:
-        return False
-    return node.x.shape is not None and node.perm is not None
+    return isinstance(node, Transpose) and not node.is_pinned and node.x.shape is not None and node.perm is not None
 
 
 def origin(value: Value) -> tuple[Value, Layout]:
@@ -267,7 +265,7 @@ def _runs_per_inference(graph: Graph) -> int:
 
 def mover_for(node: Node, build: Rewriter) -> Mover | None:
     """None for a node whose layout is fixed."""
-    if not isinstance(node, Op) or node.keep or node.controls or node.dependents:
+    if not isinstance(node, Op) or node.is_pinned:
         return None
     if isinstance(node, (Conditional, Loop)):
         return None if not node.bodies else borders.Looping(node) if isinstance(node, Loop) else borders.Branching(node)
