@@ -1,12 +1,7 @@
 """Evaluates nodes on constants in a runtime, each as a graph of its own, so that a bad one spoils no other."""
 
-import atexit
-import contextlib
 import importlib.util
 import os
-import pickle
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -23,6 +18,7 @@ from graphfold.ir.tensor import Tensor, unpack
 from graphfold.ops.families.control import Loop
 from graphfold.runtimes import folding_worker
 from graphfold.runtimes.availability import Library
+from graphfold.runtimes.child import Child
 from graphfold.runtimes.folding_worker import SECONDS, Output, Reply
 
 MAX_TRIPS = 100_000
@@ -87,46 +83,21 @@ class _Worker:
 
     def __init__(self, runtime: str) -> None:
         self._runtime = runtime
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
         self._import_error: Exception | None = None
         self._lock = threading.Lock()
-        atexit.register(self._stop)
 
     def run(self, request: Request) -> Reply:
         with self._lock:
             if self._import_error is not None:
                 return self._import_error
-            if self._process is not None and (reply := self._ask(self._process, request)) is not _LOST:
-                return reply
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", folding_worker.__file__, self._runtime],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-            )
-            if isinstance(reply := self._ask(self._process, request), Exception):
+            reply: Reply | None = None if self._child is None or self._child.has_ended else self._child.ask(request)
+            if reply is None:
+                self._child = Child(folding_worker.__file__, self._runtime)
+                reply = self._child.ask(request)
+            if isinstance(reply, Exception):
                 self._import_error = reply
-            return reply
-
-    def _ask(self, process: subprocess.Popen[bytes], request: Request) -> Reply:
-        assert process.stdin is not None and process.stdout is not None
-        reply: Reply = _LOST
-        try:
-            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-                pickle.dump(request, process.stdin)
-                process.stdin.flush()
-                reply = pickle.load(process.stdout)
-        finally:
-            if reply is _LOST:  # Also after an interrupt, when the next reply would be this one's.
-                self._stop()
-        return reply
-
-    def _stop(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
-            with contextlib.suppress(OSError), process:
-                process.kill()
+            return _LOST if reply is None else reply
 
 
 @cache

@@ -3,11 +3,9 @@
 The runtimes' own limits are requests: a loop that never gets to a place where they look runs for ever.
 """
 
-import contextlib
 import faulthandler
 import os
 import pickle
-import subprocess
 import sys
 import threading
 import time
@@ -19,6 +17,7 @@ from typing import Any
 from graphfold.ir.graph import Model, Node
 from graphfold.ops.families.calls import Call
 from graphfold.ops.families.control import Conditional
+from graphfold.runtimes.child import Child
 from graphfold.runtimes.sessions import RUN_SECONDS, EndlessError, Feed, Results, RunError, Session
 
 FIRST_SECONDS = 30
@@ -58,7 +57,7 @@ class _Isolated(Session):
             self._worker = self._loaded()
         seconds = min(LATER_SECONDS + _SLOWDOWN * self._slowest, RUN_SECONDS) if self._slowest else self._seconds
         began = time.monotonic()
-        results = self._worker.ask(self._key, (dict(feed), list(outputs)), seconds)
+        results = self._worker.run(self._key, (dict(feed), list(outputs)), seconds)
         self._slowest = max(self._slowest, time.monotonic() - began)
         return results
 
@@ -68,49 +67,24 @@ class _Isolated(Session):
         if worker is None or worker.has_ended:
             worker = _Worker()
             _shared.worker = weakref.ref(worker)
-        worker.ask(self._key, self._load, RUN_SECONDS)
+        worker.run(self._key, self._load, RUN_SECONDS)
         weakref.finalize(self, worker.unused.append, self._key)
         return worker
 
 
-class _Worker:
+class _Worker(Child):
     def __init__(self) -> None:
+        super().__init__("-m", __name__)
         self.unused: list[int] = []
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-        )
-        self._stop = weakref.finalize(self, _end, self._process)
 
-    @property
-    def has_ended(self) -> bool:
-        return not self._stop.alive
-
-    def ask(self, key: int, request: object, seconds: float) -> Results:
-        assert self._process.stdin is not None and self._process.stdout is not None
-        began, reply = time.monotonic(), None
-        unused = [self.unused.pop() for _ in range(len(self.unused))]
-        try:
-            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-                pickle.dump((key, request, seconds, unused), self._process.stdin)
-                self._process.stdin.flush()
-                reply = pickle.load(self._process.stdout)
-        finally:
-            if reply is None:  # Also after an interrupt.
-                self._stop()
+    def run(self, key: int, request: object, seconds: float) -> Results:
+        began = time.monotonic()
+        reply = self.ask((key, request, seconds, [self.unused.pop() for _ in range(len(self.unused))]))
         if reply is None and time.monotonic() - began >= seconds:
             raise EndlessError(f"it was stopped after {seconds:.0f} seconds, as a loop in it may never end")
         if not isinstance(reply, dict):
             raise reply or RunError("the runtime crashed")
         return reply
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(OSError), process:
-        process.kill()
 
 
 def _serve() -> None:
