@@ -1,1 +1,1 @@
-"""Times graphfold beside other optimizers. Run `python -m benchmarks --help` from the project's folder."""
+"""Measures graphfold beside other optimizers. Run `scripts/benchmark --help`."""

@@ -1,4 +1,4 @@
-"""Times graphfold and its peers on generated models, and prints Markdown tables. It needs the `dev` extra."""
+"""Runs graphfold and its peers on real models, and prints Markdown tables of what comes of it."""
 
 import argparse
 import os
@@ -8,130 +8,122 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measuring import best_of
+from benchmarks import tables
+from benchmarks.measuring import cost_of
+from benchmarks.models import RECIPES
+from benchmarks.tables import ORIGINAL
 
-ROOT = Path(__file__).parent.parent
-GRAPHFOLD = [sys.executable, "-m", "graphfold"]
-ORDINARY = ["tiny", "convnet", "transformer"]
-EXTREME = ["nodes_100k", "weights_1gb"]
-"""These go through fewer interfaces, which keeps a whole run short."""
-PEERS = {".onnx": ["onnxruntime", "onnxsim", "onnxslim"], ".pb": ["grappler"]}
-INSTALLED_APART = ["onnxsim", "onnxslim"]
-COUNT_NODES = "import graphfold, sys; print(graphfold.inspect(sys.argv[1], only=[]).before.nodes)"
-VERSIONS = "import importlib.metadata as m, sys; print(', '.join(f'{n} {m.version(n)}' for n in sys.argv[1:]))"
-
-
-class Bench:
-    """Each method gives one row of a table."""
-
-    def __init__(self, settings, folder):
-        self.settings = settings
-        self.folder = folder
-
-    def commands(self, model):
-        row = {"nodes": printed(sys.executable, "-c", COUNT_NODES, model)}
-        for tool in ["graphfold", *self._peers(model)]:
-            target = self.folder / f"result{model.suffix}"
-            if tool == "graphfold":
-                cost = self._time([*GRAPHFOLD, "optimize", model, target])
-            elif tool in INSTALLED_APART:
-                cost = self._time([self.settings.peers / "bin" / tool, model, target])
-            else:
-                cost = self._call("cold", tool, model, target)
-            nodes = "" if cost.failure else f", {printed(sys.executable, '-c', COUNT_NODES, target)} nodes"
-            row[tool] = f"{cost}{nodes}"
-            target.unlink(missing_ok=True)
-        return row
-
-    def calls(self, model):
-        peers = self._peers(model) if model.stem in ORDINARY else []
-        tools = [] if model.stem == "nodes_100k" else ["optimize_file", "optimize", *peers]
-        return {tool: self._call("warm", tool, model, self.folder / f"result{model.suffix}") for tool in tools}
-
-    def other_commands(self, model):
-        optimize = ["optimize", model, target := self.folder / f"result{model.suffix}"]
-        commands = {
-            "--report .html": [*optimize, "--report", self.folder / "report.html"],
-            "--report .json": [*optimize, "--report", self.folder / "report.json"],
-            "inspect": ["inspect", model],
-            "verify": ["verify", model, target],
-        }
-        chosen = list(commands.items())[: None if model.stem in ORDINARY else 1]
-        return {name: self._time([*GRAPHFOLD, *arguments]) for name, arguments in chosen}
-
-    def _peers(self, model):
-        return [] if self.settings.no_peers else PEERS[model.suffix]
-
-    def _call(self, mode, tool, model, target):
-        python = self.settings.peers / "bin" / "python" if tool in INSTALLED_APART else sys.executable
-        return self._time([python, ROOT / "benchmarks" / "calls.py", mode, tool, model, target], mode == "warm")
-
-    def _time(self, command, is_warm=False):
-        limit = self.settings.limit * (2 if is_warm else 1)  # A warm process makes the call twice.
-        return best_of(self.settings.repeat, command, limit, prints_seconds=is_warm)
-
-
-TABLES = {
-    "The command, from a cold start": Bench.commands,
-    "A second call in one process": Bench.calls,
-    "Reports and the other commands": Bench.other_commands,
+HERE = Path(__file__).parent
+TITLES = {".onnx": "ONNX", ".pb": "TensorFlow"}
+TOOLS = {".onnx": ["graphfold", "onnxruntime", "onnxsim", "onnxslim"], ".pb": ["graphfold", "grappler"]}
+ENVIRONMENTS = {
+    "exporters": ["torch==2.14.1", "transformers==5.27.1", "onnxscript==0.7.2"],
+    "peers": ["onnxsim==0.8.1", "onnxslim==0.1.99", "onnxruntime==1.32.0"],
 }
+"""These are installed apart, so that their pins can't change graphfold's, nor their imports slow each other."""
 
 
-def printed(*command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=ROOT).stdout.strip()
+def say(text):
+    print(text, file=sys.stderr)
 
 
-def provide_peers(environment):
-    """They get an environment of their own, so that their pins can't change graphfold's."""
-    if not all((environment / "bin" / tool).exists() for tool in INSTALLED_APART):
-        print(f"Installing {' and '.join(INSTALLED_APART)} in {environment}", file=sys.stderr)
-        printed(sys.executable, "-m", "venv", environment)
-        printed(environment / "bin" / "python", "-m", "pip", "install", "-q", "onnxruntime", *INSTALLED_APART)
-    return printed(environment / "bin" / "python", "-c", VERSIONS, *INSTALLED_APART)
+def environment(name, cache):
+    """The folder of its programs."""
+    programs, stamp, pins = cache / name / "bin", cache / name / "installed", ENVIRONMENTS[name]
+    if not stamp.exists() or stamp.read_text().split() != pins:
+        say(f"Installing {', '.join(pins)} in {cache / name}")
+        subprocess.run([sys.executable, "-m", "venv", cache / name], check=True)
+        subprocess.run([programs / "python", "-m", "pip", "install", "-q", *pins], check=True, stdout=sys.stderr)
+        stamp.write_text(" ".join(pins))
+    return programs
 
 
-def markdown(rows):
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    lines = [columns, ["---"] * len(columns), *([str(row.get(column, "")) for column in columns] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def obtained(name, cache):
+    if name not in RECIPES:
+        return Path(name)
+    model = cache / name
+    if not model.with_suffix(".npz").exists():  # It is written last.
+        python = environment("exporters", cache) / "python" if model.suffix == ".onnx" else sys.executable
+        say(f"Obtaining {name}")
+        subprocess.run([python, HERE / "models.py", model], check=True, stdout=sys.stderr)
+    return model
+
+
+def command(tool, cache):
+    if tool == "graphfold":
+        return [sys.executable, "-m", "graphfold", "optimize"]
+    if tool in ("onnxsim", "onnxslim"):
+        return [environment("peers", cache) / tool]
+    return [sys.executable, HERE / "peers.py", tool]
+
+
+def optimized(model, tools, folder, cache):
+    """The files and the costs, by tool."""
+    say(f"Optimizing {model.name}")
+    folder.mkdir()
+    files, costs = {ORIGINAL: model}, {}
+    for tool in tools:
+        result = folder / f"{tool}{model.suffix}"
+        if cost := cost_of([*command(tool, cache), model, result]):
+            files[tool], costs[tool] = result, cost
+    return files, costs
+
+
+def measured(trial, costs):
+    """Each table's row."""
+    say(f"Running {trial.model.name}")
+    return {
+        "Inference in ms, with the runtime's optimizations off": trial.milliseconds(is_tuned=False),
+        "Inference in ms, with them on": trial.milliseconds(is_tuned=True),
+        "Nodes": trial.nodes(),
+        "File size in MB": {tool: path.stat().st_size / 1e6 for tool, path in trial.files.items()},
+        "Seconds to optimize": {tool: cost.seconds for tool, cost in costs.items()},
+        "Peak memory to optimize, in MB": {tool: cost.peak_mb for tool, cost in costs.items()},
+    }
+
+
+def show(rows, cells, tools):
+    if cells:
+        print(tables.consumers("Models that work in each consumer", cells, tools))
+    for title in next(iter(rows.values())):
+        print(tables.figures(title, {model: row[title] for model, row in rows.items()}, tools))
+
+
+def settings():
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    add, tools = parser.add_argument, sorted({tool for some in TOOLS.values() for tool in some} - {"graphfold"})
+    own = "or the path of your own, with its inputs in an .npz file of the same stem"
+    add("--models", nargs="+", default=list(RECIPES), metavar="MODEL", help=f"any of {', '.join(RECIPES)}; {own}")
+    add("--peers", nargs="*", default=tools, choices=tools, help="only these")
+    add("--consumers", nargs="*", metavar="TARGET", help="only these, as `graphfold targets` names them")
+    add("--cache", type=Path, default="~/.cache/graphfold/benchmarks", help="for models and tools (%(default)s)")
+    given = parser.parse_args()
+    for path in (Path(name) for name in given.models if name not in RECIPES):
+        if path.suffix not in TOOLS or not (path.is_file() and path.with_suffix(".npz").is_file()):
+            parser.error(f"{path} is neither a known model, nor an .onnx or .pb file with an .npz file beside it")
+    return given
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=ORDINARY + EXTREME, default=ORDINARY + EXTREME)
-    parser.add_argument("--formats", nargs="+", choices=["onnx", "pb"], default=["onnx", "pb"])
-    parser.add_argument("--repeat", type=int, default=3, help="take the best of this many short runs (3)")
-    parser.add_argument("--limit", type=float, default=20, help="stop a run after this many seconds (20)")
-    parser.add_argument("--no-peers", action="store_true", help="time graphfold alone")
-    parser.add_argument(
-        "--peers",
-        type=lambda path: Path(path).absolute(),
-        default=ROOT / "build" / "peers",
-        help="the virtual environment of onnxsim and onnxslim, which is made if they are missing (build/peers)",
-    )
-    settings = parser.parse_args()
-    facts = [
-        f"{platform.system()} {platform.machine()}",
-        f"{os.cpu_count()} cores",
-        f"Python {platform.python_version()}",
-    ]
-    facts.append(printed(*GRAPHFOLD, "--version"))
-    if not settings.no_peers:
-        facts.append(provide_peers(settings.peers))
+    given = settings()
+    cache = given.cache.expanduser().absolute()
+    cache.mkdir(parents=True, exist_ok=True)
+    models = [obtained(name, cache) for name in given.models]
+    tools = {suffix: [tool for tool in some if tool in ("graphfold", *given.peers)] for suffix, some in TOOLS.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        results = [optimized(m, tools[m.suffix], Path(folder, str(index)), cache) for index, m in enumerate(models)]
 
-    tables = {title: [] for title in TABLES}
-    for name in (f"{model}.{suffix}" for suffix in settings.formats for model in settings.models):
-        print(f"Timing {name}", file=sys.stderr)
-        with tempfile.TemporaryDirectory() as folder:
-            printed(sys.executable, "-m", "benchmarks.models", model := Path(folder, name))
-            label = f"{name}, {model.stat().st_size / 1e6:.3g} MB"
-            for title, measure in TABLES.items():
-                if row := measure(Bench(settings, Path(folder)), model):
-                    tables[title].append({"model": label} | row)
-    print(f"{', '.join(facts)}. Each cell has the time and the process's peak memory.")
-    for title, rows in tables.items():
-        print(f"\n### {title}\n\n{markdown(rows)}")
+        from benchmarks import running  # Only now may this process grow.
+
+        trials = {running.Trial(files): costs for files, costs in results}
+        rows = {trial: measured(trial, costs) for trial, costs in trials.items()}
+        cells = running.try_consumers(list(trials), given.consumers)
+    print(f"{platform.system()} {platform.machine()}, {os.process_cpu_count()} cores, Python {platform.python_version()}.\n")
+    for suffix in dict.fromkeys(model.suffix for model in models):
+        print(f"### {TITLES[suffix]}\n")
+        own = {trial: trial.model.stem for trial in trials if trial.model.suffix == suffix}
+        own_cells = {(own[trial], name): works for (trial, name), works in cells.items() if trial in own}
+        show({name: rows[trial] for trial, name in own.items()}, own_cells, tools[suffix])
 
 
 if __name__ == "__main__":

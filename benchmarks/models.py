@@ -1,68 +1,141 @@
-"""Makes the benchmark's models: `python -m benchmarks.models FILE...`, each named MODEL.onnx or MODEL.pb."""
+"""Obtains one model, and saves an input for it beside it: python models.py FOLDER/NAME.onnx, or NAME.pb
 
+Each recipe imports what it needs, since PyTorch has an environment of its own.
+"""
+
+import shutil
 import sys
 from pathlib import Path
 
-from benchmarks.builders import GraphDefBuilder, OnnxBuilder
+TOKENS = 128
 
 
-def convnet(build, blocks=24, channels=256):
-    x = build.input("batch", *(channels if axis == build.channel_axis else 14 for axis in (1, 2, 3)))
-    for _ in range(blocks):
-        y = build.transpose(build.conv(build.transpose(x, build.to_native), channels), build.from_native)
-        y = build.transpose(build.batch_norm(build.transpose(y, build.to_native), channels), build.from_native)
-        x = build.op("Relu", build.op("Add", x, y))
-    return x
+def _text(*names):
+    """One sequence, padded by a quarter."""
+    import numpy as np
+
+    positions = np.arange(TOKENS)[None]
+    arrays = {
+        "input_ids": np.random.default_rng(0).integers(1000, 20_000, positions.shape),
+        "attention_mask": positions < TOKENS * 3 // 4,
+        "token_type_ids": positions >= TOKENS // 4,
+    }
+    return {name: arrays[name].astype(np.int64) for name in names or arrays}
 
 
-def tiny(build):
-    return convnet(build, blocks=1, channels=4)
+def _noise(*shape):
+    import numpy as np
+
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-def transformer(build, layers=12, width=384, heads=6):
-    def linear(x, inputs=width, outputs=width):
-        weight = build.transpose(build.weight(outputs, inputs), [1, 0])
-        return build.op("Add", build.matmul(x, weight), build.weight(outputs))
+def _export(path, kind, repository, feed, *, dynamic=None, traced=False, outputs=("logits",), call=None):
+    """`dynamic` has the names of each input's free axes. `traced` takes TorchScript's exporter for the default one."""
+    import torch
+    import transformers
 
-    def normalized(x):
-        centred = build.op("Sub", x, build.mean(x))
-        variance = build.op("Add", build.mean(build.op("Mul", centred, centred)), build.positive(1))
-        return build.op("Mul", build.op("Div", centred, build.op("Sqrt", variance)), build.positive(width))
+    class Served(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = getattr(transformers, kind).from_pretrained(repository)
 
-    def by_head(x):
-        return build.transpose(build.reshape_like(linear(x), x, [heads, width // heads]), [0, 2, 1, 3])
+        def forward(self, *tensors):
+            return call(self.model, *tensors) if call else self.model(**dict(zip(feed, tensors, strict=True)))[0]
 
-    x = build.input("batch", "tokens", width)
-    for _ in range(layers):
-        query, key, value = (by_head(x) for _ in range(3))
-        scores = build.op("Softmax", build.matmul(query, build.transpose(key, [0, 1, 3, 2])))
-        mixed = build.reshape_like(build.transpose(build.matmul(scores, value), [0, 2, 1, 3]), x, [width])
-        x = normalized(build.op("Add", x, linear(mixed)))
-        hidden = build.op("Relu", linear(x, outputs=4 * width))
-        x = normalized(build.op("Add", x, linear(hidden, inputs=4 * width)))
-    return x
-
-
-def nodes_100k(build):
-    x = build.input(2, 3, 4)
-    for _ in range(20_000):
-        y = build.transpose(build.op("Tanh", build.transpose(x, [2, 0, 1])), [1, 2, 0])
-        x = build.op("Add", build.op("Identity", y), x)
-    return x
+    tensors = tuple(map(torch.from_numpy, feed.values()))
+    if traced:
+        settings = {"dynamo": False, "opset_version": 17, "dynamic_axes": dynamic}
+    elif dynamic:  # This exporter fixes an axis whose example has the size 1.
+        tensors = tuple(torch.cat([each, each]) for each in tensors)
+        settings = {"dynamic_shapes": {"tensors": tuple(dynamic.values())}}
+    else:
+        settings = {}
+    names = {"input_names": list(feed), "output_names": list(outputs)}
+    torch.onnx.export(Served().eval(), tensors, path, external_data=False, **names, **settings)
+    return feed
 
 
-def weights_1gb(build, width=4096):
-    x = build.input(1, width)
-    for layer in range(14):
-        weight = build.weight(width, width)
-        x = build.op("Tanh", build.matmul(x, weight if layer % 5 else build.transpose(weight, [1, 0])))
-    return x
+def embedder(path):
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    return _text()
 
 
-MODELS = {make.__name__: make for make in (tiny, convnet, transformer, nodes_100k, weights_1gb)}
-BUILDERS = {kind.suffix: kind for kind in (OnnxBuilder, GraphDefBuilder)}
+def reranker(path):
+    feed, repository = _text(), "cross-encoder/ms-marco-MiniLM-L6-v2"
+    dynamic = {name: {0: "batch", 1: "tokens"} for name in feed}
+    return _export(path, "AutoModelForSequenceClassification", repository, feed, dynamic=dynamic)
+
+
+def classifier(path):
+    feed, repository = _text("input_ids", "attention_mask"), "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    return _export(path, "AutoModelForSequenceClassification", repository, feed, traced=True)
+
+
+def decoder(path, layers=6):
+    """One step of generation: a token and the cache go in, and scores and the longer cache come out."""
+    from transformers import DynamicCache
+
+    def step(model, tokens, mask, *past):
+        cache = DynamicCache()
+        for layer in range(layers):
+            cache.update(*past[2 * layer : 2 * layer + 2], layer)
+        logits = model(tokens, attention_mask=mask, past_key_values=cache).logits
+        return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
+
+    parts, text = [f"{layer}.{part}" for layer in range(layers) for part in ("key", "value")], _text()
+    feed = {"input_ids": text["input_ids"][:, :1], "attention_mask": text["attention_mask"][:, ::-1].copy()}
+    feed |= {f"past.{part}": _noise(1, 12, TOKENS - 1, 64) for part in parts}
+    dynamic = {"input_ids": {0: "batch", 1: "tokens"}, "attention_mask": {0: "batch", 1: "total"}}
+    dynamic |= {f"past.{part}": {0: "batch", 2: "past"} for part in parts}
+    settings = {"outputs": ["logits", *(f"present.{part}" for part in parts)], "dynamic": dynamic, "traced": True}
+    return _export(path, "AutoModelForCausalLM", "distilbert/distilgpt2", feed, call=step, **settings)
+
+
+def dinov2(path):
+    feed = {"pixel_values": _noise(1, 3, 224, 224)}
+    return _export(path, "AutoModel", "facebook/dinov2-small", feed, outputs=["last_hidden_state"])
+
+
+def resnet(path):
+    feed, dynamic = {"pixel_values": _noise(1, 3, 224, 224)}, {"pixel_values": {0: "batch"}}
+    return _export(path, "AutoModelForImageClassification", "microsoft/resnet-50", feed, dynamic=dynamic)
+
+
+def _freeze(path, application):
+    """With random weights, and with batch norms that are fitted to them, or the output would ignore the input."""
+    import keras
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    keras.utils.set_random_seed(0)
+    model = getattr(keras.applications, application)(weights=None, classifier_activation=None)
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    images = 128 + 50 * _noise(4, 224, 224, 3)
+    model(images, training=True)
+    serve = tf.function(lambda image: model(image)).get_concrete_function(tf.TensorSpec([1, 224, 224, 3]))
+    path.write_bytes(convert_variables_to_constants_v2(serve).graph.as_graph_def().SerializeToString())
+    return {"image": images[:1]}
+
+
+def mobilenet(path):
+    return _freeze(path, "MobileNetV3Small")
+
+
+def efficientnet(path):
+    return _freeze(path, "EfficientNetB0")
+
+
+RECIPES = {
+    **{f"{make.__name__}.onnx": make for make in (classifier, reranker, embedder, decoder, dinov2, resnet)},
+    **{f"{make.__name__}.pb": make for make in (mobilenet, efficientnet)},
+}
 
 if __name__ == "__main__":
-    for path in map(Path, sys.argv[1:]):
-        builder = BUILDERS[path.suffix]()
-        path.write_bytes(builder.finish(MODELS[path.stem](builder)).SerializeToString())
+    import numpy as np
+
+    model = Path(sys.argv[1])
+    np.savez(model.with_suffix(".npz"), **RECIPES[model.name](model))
