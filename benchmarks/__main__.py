@@ -17,8 +17,8 @@ HERE = Path(__file__).parent
 TITLES = {".onnx": "ONNX", ".pb": "TensorFlow"}
 TOOLS = {".onnx": ["graphfold", "onnxruntime", "onnxsim", "onnxslim"], ".pb": ["graphfold", "grappler"]}
 ENVIRONMENTS = {
-    "exporters": ["torch==2.14.1", "transformers==5.27.1", "onnxscript==0.7.2"],
-    "peers": ["onnxsim==0.8.1", "onnxslim==0.1.99", "onnxruntime==1.32.0"],
+    "exporters": ["torch==2.16.0", "transformers==5.27.1", "onnxscript==0.7.2"],
+    "peers": ["onnxsim==0.8.1", "onnxslim==0.1.101", "onnxruntime==1.32.0"],
 }
 """These are installed apart, so that their pins can't change graphfold's, nor their imports slow each other."""
 
