@@ -118,7 +118,9 @@ def main():
         trials = {running.Trial(files): costs for files, costs in results}
         rows = {trial: measured(trial, costs) for trial, costs in trials.items()}
         cells = running.try_consumers(list(trials), given.consumers)
-    print(f"{platform.system()} {platform.machine()}, {os.process_cpu_count()} cores, Python {platform.python_version()}.\n")
+    print(
+        f"{platform.system()} {platform.machine()}, {os.process_cpu_count()} cores, Python {platform.python_version()}.\n"
+    )
     for suffix in dict.fromkeys(model.suffix for model in models):
         print(f"### {TITLES[suffix]}\n")
         own = {trial: trial.model.stem for trial in trials if trial.model.suffix == suffix}

@@ -69,7 +69,10 @@ def reranker(path):
 
 
 def classifier(path):
-    feed, repository = _text("input_ids", "attention_mask"), "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    feed, repository = (
+        _text("input_ids", "attention_mask"),
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    )
     return _export(path, "AutoModelForSequenceClassification", repository, feed, traced=True)
 
 

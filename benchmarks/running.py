@@ -92,7 +92,7 @@ class Trial:
 
 
 def try_consumers(trials, wanted):
-    """By trial and consumer, whether each file works. `aimed` is graphfold's result for a consumer that it failed in."""
+    """By trial and consumer, whether each file works. `aimed` is a second try, with `--target`."""
 
     def row(suffix, name):
         print(f"Trying {name}", file=sys.stderr)

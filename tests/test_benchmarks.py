@@ -1,28 +1,41 @@
+"""The benchmark's own workings, on a model of the user's and without peers that it would have to install."""
+
 import sys
 
+import numpy as np
 import pytest
 
-import graphfold
-from support.command import ROOT, finish, start
+from support.command import EXAMPLE, ROOT, finish, saved, start
+from support.onnx import make_feed, parse
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".pb"])
-@pytest.mark.parametrize(
-    ("name", "sizes"),
-    [("tiny", {}), ("transformer", {"layers": 1, "width": 12}), ("weights_1gb", {"width": 4})],
-)
-def test_the_models_run_and_can_be_simplified(suffix, name, sizes, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT)
-    from benchmarks.models import BUILDERS, MODELS
-
-    builder = BUILDERS[suffix]()
-    report = graphfold.inspect(builder.finish(MODELS[name](builder, **sizes)), verify=True)
-    assert report.after.ops.get("Transpose", 0) < report.before.ops["Transpose"]
+def benchmark(*arguments):
+    return finish(start([sys.executable, "-m", "benchmarks", *arguments], cwd=ROOT))
 
 
-def test_the_command_prints_its_tables():
+def test_the_command_prints_its_tables(tmp_path):
     pytest.importorskip("onnxruntime")
-    arguments = ["--models", "tiny", "--formats", "onnx", "--no-peers", "--repeat", "1", "--limit", "100"]
-    status, out, err = finish(start([sys.executable, "-m", "benchmarks", *arguments], cwd=ROOT))
+    model = parse(EXAMPLE.read_text())
+    np.savez(tmp_path / "own.npz", **make_feed(model, {}, {}, 1))
+    chosen = ["--models", saved(model, tmp_path / "own.onnx"), "--peers", "onnxruntime", "--consumers", "opencv5"]
+    status, out, err = benchmark(*chosen, "--cache", tmp_path)
     assert status == 0, err
-    assert (out.count("| tiny.onnx"), out.count(" s, ")) == (3, 7)
+    assert "| opencv5 | 1 | 1 | 1 | 1 |" in out and "| own | 27 | " in out
+    assert out.count("| own | ") == 6 and "fails" not in out
+
+
+def test_an_unknown_model_is_named():
+    status, _, err = benchmark("--models", "resnet")
+    assert status == 2 and "resnet is neither a known model" in err
+
+
+def test_failures_show_and_stay_out_of_the_means(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks import tables
+
+    rows = {"a": {"original": 8, "graphfold": 2, "peer": 4}, "b": {"original": 8, "graphfold": 8}}
+    assert "| b | 8 | 8 | fails |\n| mean over original | **1.00** | **0.50** | **0.50** |" in tables.figures(
+        "Nodes", rows, ["graphfold", "peer"]
+    )
+    cells = {("a", "chip"): {"original": True, "graphfold": True}, ("b", "chip"): {"aimed": True}}
+    assert "| chip | 1 | 1 | 2 | 0 (breaks a) |" in tables.consumers("Working", cells, ["graphfold", "peer"])
