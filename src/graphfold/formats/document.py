@@ -46,6 +46,10 @@ class Document:
         """What the user should know about the result, beyond what rules have done."""
         return ()
 
+    def written_names(self) -> Mapping[Node, Sequence[str]]:
+        """What each node was called when the model was last written, followed by the names of its outputs."""
+        raise NotImplementedError
+
     def sharing(self) -> AbstractContextManager[None]:
         """For as long as an entry point is optimized, its graph shows which weights others need as they are."""
         return nullcontext()

@@ -68,6 +68,7 @@ class Report:
         options: Options,
     ) -> None:
         self.format, self.source, self.notes = document.format, document.origin, document.notes
+        self.written_names = document.written_names
         self.context = context
         self.options = options
         self.original = original

@@ -20,6 +20,7 @@ class JointReport(Report):
     def __init__(self, document: Document, parts: Sequence[Report], options: Options) -> None:
         self._parts, first = parts, parts[0]
         self.format, self.source, self.notes = document.format, document.origin, document.notes
+        self.written_names = document.written_names
         self.options, self.known_rules = options, first.known_rules
         self.original = [node for part in parts for node in part.original]
         self.context = copy(first.context)
@@ -27,6 +28,7 @@ class JointReport(Report):
         for part in parts:
             journal.changes += part.context.journal.changes
             journal.declined |= part.context.journal.declined
+            journal.causes |= part.context.journal.causes
             journal.lacked |= part.context.journal.lacked
 
     @cached_property

@@ -14,7 +14,7 @@ from graphfold.ops.builder import Builder
 from graphfold.rewrite.budget import FREE_BYTES
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.edit import Edit
-from graphfold.rewrite.journal import Change
+from graphfold.rewrite.journal import Cause, Change
 from graphfold.rewrite.worklist import Worklist
 
 
@@ -67,12 +67,13 @@ class Rewriter(Builder):
         """Whether the file may grow by so many bytes for a rewrite of this node."""
         if growth <= FREE_BYTES or self.context.budget.allows(node, growth):
             return True
-        self.decline(node, f"the file would grow by {growth:,} bytes")
+        self.decline(node, f"the file would grow by {growth:,} bytes", "cap")
         return False
 
-    def decline(self, node: Node, reason: str) -> None:
+    def decline(self, node: Node, reason: str, cause: Cause = "rule") -> None:
         """Tell the user why a node that they might expect to go has stayed."""
         self.context.journal.declined[node, self.rule] = reason
+        self.context.journal.causes[node, self.rule] = cause
 
     # Editing
 
@@ -223,7 +224,7 @@ class Rewriter(Builder):
                 self.gates.rewired(node, {})
         if objection:
             is_local = self.site is not self.site.graph.sink
-            self.decline(self.site if is_local or not edit.removed else edit.removed[0], objection)
+            self.decline(self.site if is_local or not edit.removed else edit.removed[0], objection, "target")
 
     def _hand_over_bodies(self, node: Node, copy: Node) -> None:
         self._edit.undoing.append((node.set_bodies, node.bodies))

@@ -1,6 +1,6 @@
 """Frozen TensorFlow graphs, binary or as text. TensorFlow itself is not needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from graphfold.errors import ModelError
 from graphfold.formats import is_text, output
 from graphfold.formats.document import Document, Progress, Request
 from graphfold.formats.graphdef.reader import Reader
-from graphfold.formats.graphdef.schema import PAYLOAD_FIELDS, GraphDef
+from graphfold.formats.graphdef.schema import PAYLOAD_FIELDS, GraphDef, Proto
 from graphfold.formats.graphdef.writer import Writer
 from graphfold.formats.payloads import MAX_MESSAGE_BYTES, Payloads, Piece, joined, length
 from graphfold.formats.sniffing import not_frozen
@@ -19,6 +19,9 @@ from graphfold.ir.graph import Node
 
 
 class GraphDefDocument(Document):
+    _messages: Mapping[Node, Proto] = {}
+    """What each node was written as. A container may rename these afterwards."""
+
     def __init__(self, source: Source, request: Request) -> None:
         self.payloads = Payloads(PAYLOAD_FIELDS)
         reader = Reader(self.payloads.parse(GraphDef, source), self.payloads, request)
@@ -42,8 +45,16 @@ class GraphDefDocument(Document):
         proto, names = Writer(self.payloads).write_alone(nodes, self.model)
         return joined(self.payloads.serialize(proto)), names
 
+    def written_names(self) -> dict[Node, list[str]]:
+        return {node: [message.name] for node, message in self._messages.items()}
+
     def _pieces(self) -> list[Piece]:
-        return self.payloads.serialize(Writer(self.payloads).write(self.model))
+        return self.payloads.serialize(self._graph())
+
+    def _graph(self) -> Proto:
+        writer = Writer(self.payloads)
+        self._messages = writer.messages
+        return writer.write(self.model)
 
 
 def load(path: Path, request: Request) -> Document:

@@ -23,6 +23,7 @@ class Writer:
     def __init__(self, payloads: Payloads) -> None:
         self.payloads = payloads
         self.names: Mapping[Node, str] = {}
+        self.messages: dict[Node, Proto] = {}
         self._locations: dict[bytes, bytes] = {}
         self._functions: dict[bytes, Proto] = {}
         """Bodies that come out equal are one function again."""
@@ -107,7 +108,7 @@ class Writer:
         }
         for node in graph.nodes:
             if node.op_type != "_Arg":
-                proto = protos.add()
+                proto = self.messages[node] = protos.add()
                 self._node(proto, node)
                 proto.name = names.of[node]
                 proto.input[:] = [*map(reference, node.inputs), *self._controls(node)]

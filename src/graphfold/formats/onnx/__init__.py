@@ -10,12 +10,14 @@ from google.protobuf.message import EncodeError
 from graphfold.errors import ModelError
 from graphfold.formats import is_text, output
 from graphfold.formats.document import Document, Progress, Request
+from graphfold.formats.onnx.naming import Names
 from graphfold.formats.onnx.reader import Reader
 from graphfold.formats.onnx.schema import pb
 from graphfold.formats.onnx.tensors import PAYLOAD_FIELDS, TensorReader, TensorWriter, external_tensors
 from graphfold.formats.onnx.writer import Writer
 from graphfold.formats.payloads import MAX_MESSAGE_BYTES, Payloads, Piece, joined, length
 from graphfold.formats.stores import FileStore, MemoryStore, Source
+from graphfold.ir.graph import Node
 from graphfold.ir.tensor import Tensor
 
 _LOCATION_KEY = b"\x0a\x08location"
@@ -30,6 +32,7 @@ class OnnxDocument(Document):
         self.model, self.dialect = reader.read(), reader.dialect
         self.model.nbytes = source.size + self._tensors.external_bytes
         self.model.is_edited |= bool(request.outputs)
+        self._names = Names()
         self._strays: dict[bytes, Tensor] = {}
         """External tensors in places that the reader passes over, such as training graphs, by `_place`."""
         if origin is not None and proto.SerializeToString().count(_LOCATION_KEY) > self._tensors.external_count:
@@ -60,6 +63,12 @@ class OnnxDocument(Document):
             output.write(target, message, on_progress, self.origin)
         return length(message) + length(data)
 
+    def written_names(self) -> dict[Node, list[str]]:
+        names = {node: [name] for node, name in self._names.of_nodes.items()}
+        for value, name in self._names.of.items():
+            names.setdefault(value.producer, []).extend([name] if name else [])
+        return names
+
     def to_bytes(self) -> bytes:
         return joined(self._pieces(None, all_external=False)[0])
 
@@ -82,7 +91,7 @@ class OnnxDocument(Document):
 
     def _written(self, tensors: TensorWriter) -> pb.ModelProto:
         writer = Writer(self.model, self.dialect.version, tensors)
-        proto = writer.write()
+        proto, self._names = writer.write(), writer.names
         for tensor in list(external_tensors(proto)) if self._strays else ():
             if id(tensor) not in tensors.placed:
                 source = pb.TensorProto()

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from graphfold.formats.document import Namespace
-from graphfold.ir.graph import ABSENT, Graph, Value
+from graphfold.ir.graph import ABSENT, Graph, Node, Value
 from graphfold.ops.families.control import needs_copy_in_body
 
 
 class Names:
     def __init__(self) -> None:
         self.of: dict[Value, str] = {ABSENT: ""}
+        self.of_nodes: dict[Node, str] = {}
         self._taken = Namespace()
         self._opened: list[list[str]] = []
 

@@ -140,7 +140,7 @@ class Writer:
         proto.input.extend([name_of[value] for value in node.inputs])
         proto.output.extend([name_of[value] for value in node.outputs])
         if self.model.is_edited and node.name:
-            proto.name = self._node_names.claim(node.name)
+            proto.name = self.names.of_nodes[node] = self._node_names.claim(node.name)
         elif self.model.is_edited:
             proto.ClearField("name")
         if node.edited or node.bodies or (node.attrs and any(isinstance(s, Tensor) for s in node.attrs.values())):

@@ -24,6 +24,7 @@ from graphfold.formats.savedmodel.schema import SavedModel
 from graphfold.formats.savedmodel.weights import Pool
 from graphfold.formats.savedmodel.writer import LARGE_BYTES, Writer
 from graphfold.formats.stores import FileStore, MemoryStore
+from graphfold.ir.graph import Node
 from graphfold.ir.tensor import Tensor
 
 DEFAULT_KEY = "serving_default"
@@ -160,6 +161,9 @@ class SavedModelDocument(Document):
         if (is_narrower or is_bound) and any("warmup" in name for name in self.assets):
             notes.append("The warm-up requests are copied as they are, and may no longer fit the signatures.")
         return notes
+
+    def written_names(self) -> dict[Node, list[str]]:
+        return {node: names for entry in self.distinct_entries for node, names in entry.written_names().items()}
 
     def check_target(self, target: Path) -> None:
         place = target if self.is_frozen else folder.named_by(target)

@@ -12,7 +12,6 @@ from graphfold.formats.document import Namespace, Request
 from graphfold.formats.graphdef import GraphDefDocument, attributes
 from graphfold.formats.graphdef.reader import Reader
 from graphfold.formats.graphdef.schema import Proto
-from graphfold.formats.graphdef.writer import Writer
 from graphfold.formats.payloads import Piece
 from graphfold.formats.savedmodel.graphs import bodies, node_name
 from graphfold.formats.savedmodel.metagraph import MetaGraph
@@ -132,7 +131,7 @@ class Entry(GraphDefDocument):
     def _write(self, output_names: Sequence[str]) -> Proto:
         graph, model = self.model.graph, self.model
         keys, graph.output_names, model.is_edited = graph.output_names, list(output_names), True
-        proto = Writer(self.payloads).write(model)
+        proto = self._graph()
         graph.output_names = keys
         return proto
 

@@ -52,7 +52,7 @@ def _pays(node: Call, uses: int, sizes: dict[Graph, int], rw: Rewriter) -> bool:
         return True
     size = _expanded_size(node.callee, sizes)
     if size > MAX_EXPANDED_SIZE:
-        rw.decline(node, f"its function has over {MAX_EXPANDED_SIZE:,} nodes, and other calls")
+        rw.decline(node, f"its function has over {MAX_EXPANDED_SIZE:,} nodes, and other calls", "cap")
         return False
     if size * (uses - 1) <= node.spare_nodes:
         return True

@@ -56,7 +56,7 @@ def fold_constants(node: Op, rw: Rewriter) -> Replacement:
     if not is_on_constants(node):
         return None
     if (reason := _too_costly(node, rw)) is not None:
-        rw.decline(node, reason)
+        rw.decline(node, reason, "cap")
         return None
     results = by_kernel(node, rw.dialect) if rw.may_grow(node, _expected_growth(node)) else None
     return None if results is None else _as_constants(node, results, rw)

@@ -37,7 +37,7 @@ def merge_ops_behind_split(node: Split, rw: Rewriter) -> Replacement:
         return None
     if len(node.outputs) > MAX_PARTS:  # Each change to a reader brings it back here, so this must be cheap.
         if plan_for(node.outputs[:2], axis, rw) is not None:
-            rw.decline(node, f"it has more than {MAX_PARTS} parts")
+            rw.decline(node, f"it has more than {MAX_PARTS} parts", "cap")
     elif (plan := plan_for(node.outputs, axis, rw)) is not None:
         replace_by_parts(rw, plan.build(node.x), plan.axis, [next(iter(part.uses)).output for part in node.outputs])
     return None

@@ -38,7 +38,7 @@ def part_of_concat(node: Slice | Gather | Split, rw: Rewriter) -> Replacement:
 
 def _is_too_wide(node: Node, rw: Rewriter) -> bool:
     if is_wide := max(len(node.inputs), len(node.outputs)) > MOST_PARTS:
-        rw.decline(node, f"it has more than {MOST_PARTS} parts, which are not told apart")
+        rw.decline(node, f"it has more than {MOST_PARTS} parts, which are not told apart", "cap")
     return is_wide
 
 

@@ -94,7 +94,7 @@ def loop_shapes(node: LoopCond, rw: Rewriter) -> Replacement:
             for reader in successors(member):
                 rw.revisit(reader)
     else:
-        rw.decline(node, f"the shapes of its loop had not settled after {MAX_TRIALS} trials")
+        rw.decline(node, f"the shapes of its loop had not settled after {MAX_TRIALS} trials", "cap")
     rw.state(_Tried)[node] = _entering(loop)
     return None
 

@@ -33,7 +33,8 @@ def solve_layout(rw: Rewriter) -> None:
     if not solutions.limit:
         _solve(rw, solutions)
     if solutions.limit and (first := next((node for node in rw.nodes() if is_relabelling(node)), None)):
-        rw.decline(first, f"the search for layouts stopped {solutions.limit}, so this and other Transposes may stay")
+        reason = f"the search for layouts stopped {solutions.limit}, so this and other Transposes may stay"
+        rw.decline(first, reason, "cap")
 
 
 def _solve(rw: Rewriter, solutions: _Solutions) -> None:
