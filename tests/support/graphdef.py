@@ -10,6 +10,7 @@ import inspect
 import itertools
 import os
 from collections import Counter
+from copy import deepcopy
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -62,7 +63,7 @@ def run(graph, outputs, feeds):
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     fetches = [name if ":" in name else f"{name}:0" for name in outputs]
     with tf.Graph().as_default(), tf.Session(config=config) as session:
-        tf.import_graph_def(graph, name="")
+        tf.import_graph_def(deepcopy(graph), name="")  # It fills in the attributes' defaults.
         return [session.run(fetches, {f"{name}:0": array for name, array in feed.items()}) for feed in feeds]
 
 

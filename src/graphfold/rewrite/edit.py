@@ -50,6 +50,10 @@ class Edit:
         for pattern, members in (*self._instances, *gone):
             if (left := [node for node in members if node.alive]) and not any(map(pattern.around, left)):
                 return f"{pattern.consumer} would no longer recognize the {pattern.name}"
+        for reader in self._sharing_anew():
+            for pattern in patterns.get(reader.op_type, ()):
+                if pattern.overwrites == reader.op_type and pattern.around(reader):
+                    return f"{pattern.consumer} overwrites the constant of its {pattern.name}"
         for node, limits in self._watched.items():
             for limit in limits if node.alive else ():
                 if limit.applies(node) and (is_strict or limit.consumer not in self._past_help):
@@ -66,6 +70,13 @@ class Edit:
             if is_strict or not isinstance(fault, Limit) or fault.consumer not in self._past_help:
                 return f"it would make a {node.op_type}, and {fault}"
         return None
+
+    def _sharing_anew(self) -> Iterator[Node]:
+        """The readers of a constant that has been joined to another, and the first reader of that one."""
+        for old, new in self.replaced:
+            if old.tensor is not None and len(new.uses) > 1:
+                yield next(iter(new.uses))
+                yield from (node for node in self.touched if node in new.uses)
 
     def _copies(self, dialect: Dialect) -> Iterator[Node]:
         """The nodes that a writer would add to give outputs their names, where their type is a rare one."""

@@ -48,6 +48,8 @@ class Pattern(NamedTuple):
     match: Callable[[Any], Collection[Node]]
     """The nodes of the instance that ends in this one, if there is any."""
     consumer: str = ""
+    overwrites: str = ""
+    """The op type of its nodes whose constants the consumer edits in place, so that they can't be shared."""
 
     def around(self, node: Node) -> Collection[Node]:
         """The instance that has this node. Within one, each node but the last has a single reader."""

@@ -156,7 +156,7 @@ def test_a_wrong_rule_is_traced_in_its_signature(model, out):
         return node.x if node.x.rank == 4 else None
 
     with pytest.raises(graphfold.VerificationError, match=r"signature 'picture'.*Rule careless"):
-        graphfold.optimize_file(model, out, extensions=[careless], verify=True)
+        graphfold.optimize_file(model, out, extensions=[careless], target="tensorflow", verify=True)
     assert not out.exists()
 
 

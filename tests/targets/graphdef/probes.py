@@ -29,8 +29,15 @@ def on_type(dtype, function):
     return lambda: Trial(lambda x=spec: function(x), feed)
 
 
+def unlowered(graph):
+    """As TensorFlow freezes a loop for a converter."""
+    for node in graph.node:
+        node.attr.pop("_lower_using_switch_merge", None)
+    return graph
+
+
 def functional(spec, function):
-    return lambda: Trial(build(lambda x=spec: function(x), functional=True))
+    return lambda: Trial(unlowered(build(lambda x=spec: function(x), functional=True)))
 
 
 def edited(spec, function, edit):
@@ -106,11 +113,15 @@ def two_loops(x):
 
 
 def shared_list():
-    graph = build(lambda x=ROWS: two_loops(x), functional=True)
+    graph = unlowered(build(lambda x=ROWS: two_loops(x), functional=True))
     first, second = (node.name for node in graph.node if node.op == "TensorListReserve")
     for node in graph.node:
         node.input[:] = [first if name == second else name for name in node.input]
     return Trial(graph)
+
+
+def merge_index(x=MATRIX, p=FLAG):
+    return raw.Merge(inputs=raw.Switch(data=x, pred=p))[1]
 
 
 def omit_slope(graph):
@@ -163,6 +174,7 @@ TF2ONNX = {
     "float64": on_type(np.float64, tf.nn.softplus),
     "bicubic": one_op("ResizeBicubic"),
     "lowered-list": on(ROWS, lambda x: recurrent(x, lists=True, last_step=True)),
+    "lowering": lambda: Trial(build(lambda x=ROWS: recurrent(x, lists=True), functional=True)),
     "shared-list": shared_list,
     "unknown-rank": any_rank,
 }
@@ -171,8 +183,9 @@ TF2ONNX = {
 OPENCV4 = {
     "missing-op": on_image(lambda x: tf.squared_difference(x, tf.tanh(x))),
     "sizes-and-switches": lambda: Trial(lambda x=MATRIX, p=FLAG: tf.cond(p, lambda: tf.tanh(x), lambda: tf.abs(x))),
+    "merge-index": lambda: Trial(merge_index),
     "on-constants": on_image(lambda x: x * tf.tanh(weights(4))),
-    "computed-parameter": on(MATRIX, lambda x: x @ tf.reshape(tf.tanh(x), [4, 2])),
+    "computed-parameter": lambda: Trial(lambda x=floats(3, 4), w=floats(4, 5): tf.tanh(tf.tanh(x) @ tf.tanh(w))),
     "int64": on(ROWS, lambda x: tf.transpose(x, np.array([0, 2, 1], np.int64))),
     "copied-output": on(MATRIX, lambda x: x),
     "repeated-constant": on_image(lambda x: tf.nn.bias_add(x, tf.constant(2.0, shape=[4]))),

@@ -1,5 +1,7 @@
 """Each line of a table is seen in the real consumer, so a release that lifts it fails here."""
 
+import inspect
+
 import pytest
 from targets.graphdef.probes import PROBES, on_image, one_op
 from targets.graphdef.trying import CONSUMERS
@@ -11,12 +13,11 @@ from support.graphdef import check, raw, tf
 
 LINES = [(name, limit) for name, probes in PROBES.items() for limit in probes]
 MENDED = {
-    "tflite": "missing-op lone-erf int64 bool explicit-pool bias-in-dilation tensor-array open-list",
-    "tf2onnx": "missing-op lowered-list unknown-rank",
+    "tflite": "missing-op lone-erf int64 bool explicit-pool tensor-array open-list",
+    "tf2onnx": "missing-op lowered-list lowering unknown-rank",
     "opencv4": """
         missing-op on-constants repeated-constant omitted-default constant-first broadcast false-bias lone-shift
-        transposed-product dilations uneven-dilation padded-twice image-axis subscript expand-dims format-of-rows squeeze
-        stack
+        transposed-product dilations image-axis subscript expand-dims format-of-rows squeeze stack
     """,
 }
 """The probes that work once the target is named."""
@@ -53,8 +54,12 @@ def test_each_missing_op_is_missing(name):
     assert [op for op in table(name)["missing-op"].ops.split() if not one_op(op)().fault(name)] == []
 
 
+def _is_unary(op):
+    return [*inspect.signature(getattr(raw, op)).parameters] in (["x", "name"], ["features", "name"])
+
+
 def test_opencv_has_each_function_that_its_table_says():
-    unary = [op for op in sorted(opencv4.OPS) if [*getattr(raw, op).__wrapped__.__annotations__][:2] in _UNARY]
+    unary = [op for op in sorted(opencv4.OPS) if _is_unary(op)]
     assert len(unary) > 25
 
     def all_of_them(x):
@@ -62,6 +67,3 @@ def test_opencv_has_each_function_that_its_table_says():
         return tf.concat(results, 3)
 
     assert on_image(all_of_them)().fault("opencv4") == ""
-
-
-_UNARY = (["x", "return"], ["features", "return"])

@@ -26,9 +26,13 @@ def upsampled(x):
     return raw.ResizeNearestNeighbor(images=x, size=tf.shape(x)[1:3] * [2, 3])
 
 
-def deconvolved(x):
+def deconvolved(x, n):
     shape = tf.shape(x)
-    return tf.nn.conv2d_transpose(x, weights(2, 2, 3, 4), tf.stack([shape[0], shape[1] * 2, shape[2] * 2, 3]), 2)
+    return tf.nn.conv2d_transpose(x, weights(n, n, 4, 4), tf.stack([shape[0], shape[1] * n, shape[2] * n, 4]), n)
+
+
+def prelu(x):
+    return tf.nn.relu(x) + weights(4) * tf.nn.relu(-x)
 
 
 def nested(x):
@@ -52,9 +56,9 @@ TEMPTATIONS = {
     ("opencv4", "clip"): on_image(lambda x: tf.nn.relu(tf.clip_by_value(x, -0.5, 1.0))),
     ("opencv4", "L2 normalization"): between_layers(lambda x: tf.nn.l2_normalize(x, 3)),
     ("opencv4", "leaky Relu"): between_layers(lambda x: tf.maximum(0.2 * x, x)),
-    ("opencv4", "PRelu"): between_layers(lambda x: tf.nn.relu(x) + weights(4) * tf.nn.relu(-x)),
-    ("opencv4", "upsampling"): on(ANY_IMAGE, lambda x: upsampled(conv(x))),
-    ("opencv4", "transposed convolution"): on(ANY_IMAGE, lambda x: deconvolved(conv(x))),
+    ("opencv4", "PRelu"): between_layers(lambda x: prelu(conv(prelu(x)))),
+    ("opencv4", "upsampling"): on(ANY_IMAGE, lambda x: upsampled(conv(upsampled(conv(x))))),
+    ("opencv4", "transposed convolution"): on(ANY_IMAGE, lambda x: deconvolved(conv(deconvolved(conv(x), 2)), 3)),
     ("opencv4", "dilation"): on(IMAGE, dilated),
     ("opencv4", "equal slices"): on_image(lambda x: x[:, :, :, :2] * x[:, :, :, 2:]),
     ("opencv4", "square"): on_image(lambda x: tf.square(x - tf.tanh(x))),

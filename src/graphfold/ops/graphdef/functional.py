@@ -16,6 +16,8 @@ from graphfold.ops.graphdef.flow import Flow
 from graphfold.ops.inference import Inference
 from graphfold.ops.trials import foresee, infer_branches, infer_loop
 
+LOWERING = "_lower_using_switch_merge"
+"""Asks TensorFlow to run a While or an If as Switch and Merge nodes."""
 RESULT_NAMES = "result names"
 """The key among a node's attributes for the outputs of the function that is its op type. No file holds it."""
 _STAYS_A_CALL = ("_noinline", "_XlaMustCompile", "_XlaCompile", "_implements", "api_implements")

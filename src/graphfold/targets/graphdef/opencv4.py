@@ -14,6 +14,7 @@ from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.families.reshaping import Reshaping, Squeeze, Transpose
 from graphfold.ops.families.selecting import Pad, Stack
+from graphfold.ops.graphdef.aligned import ChannelsFirstBiasAdd
 from graphfold.ops.graphdef.images import BatchToSpace, SpaceToBatch
 from graphfold.ops.graphdef.slicing import StridedSlice
 from graphfold.ops.op import Op
@@ -59,6 +60,10 @@ def _is_left_over(node: Node) -> bool:
     readers = [reader for value in node.outputs for reader in value.uses]
     is_read_as_sizes = all(reader.op_type == "Reshape" or _is_in_pattern(reader) for reader in readers)
     return node.op_type != "Shape" or not is_read_as_sizes
+
+
+def _gives_its_index(node: Node) -> bool:
+    return any(value.uses for value in node.outputs[1:])
 
 
 def _is_in_pattern(node: Node) -> bool:
@@ -151,7 +156,9 @@ def _is_false_bias(node: Node) -> bool:
 
 def _is_lone_shift(node: Node) -> bool:
     pair = _vector_operand(node)
-    if pair is None or not _is_per_channel(*pair) or (pair[0].shape or ())[:1] == (1,):
+    if pair is None or (pair[0].shape or ())[:1] == (1,):
+        return False
+    if not isinstance(node, ChannelsFirstBiasAdd) and not _is_per_channel(*pair):
         return False
     x = pair[0]
     if _takes_bias(x.producer, node):
@@ -232,6 +239,7 @@ def _squeezes_apart(node: Squeeze) -> bool:
 LIMITS = [
     Limit("missing-op", "", "has no such op", _is_missing, is_fatal=True),
     Limit("sizes-and-switches", _SIZES_AND_SWITCHES, "has it only within some of Keras' layers", _is_left_over),
+    Limit("merge-index", "Merge", "does not say which input was live", _gives_its_index, is_fatal=True),
     Limit("on-constants", "", "does not compute on constants", _computes_constant, is_fatal=True),
     Limit("computed-parameter", _WITH_PARAMETERS, "needs constants", _of(Op, _has_computed_parameter), "--input-shape"),
     Limit(

@@ -15,8 +15,9 @@ _COMMUTING = ("Add", "AddV2", "Mul")
 _X, _ADD, _ROOT_HALF = "x", "Add AddV2", math.sqrt(0.5)
 
 
-def spelt(name: str, *forms: Form) -> Pattern:
-    return Pattern(name, " ".join(dict.fromkeys(op for form in forms for op in _ops(form))), _matcher(forms))
+def spelt(name: str, *forms: Form, overwrites: str = "") -> Pattern:
+    ops = " ".join(dict.fromkeys(op for form in forms for op in _ops(form)))
+    return Pattern(name, ops, _matcher(forms), overwrites=overwrites)
 
 
 def _ops(form: Form) -> list[str]:
@@ -77,6 +78,7 @@ _SCALED: Form = ("Mul", _SIZES, CONSTANT)
 UPSAMPLING = spelt(
     "upsampling",
     *(("ResizeBilinear ResizeNearestNeighbor", _X, size) for size in (_SCALED, ("Pack", _SCALED, _SCALED))),
+    overwrites="Mul",
 )
 DECONVOLUTION = spelt(
     "transposed convolution",
@@ -84,7 +86,8 @@ DECONVOLUTION = spelt(
         ("Conv2DBackpropInput", ("Pack", _SIZES, side, side, CONSTANT), CONSTANT, _X)
         for side in (_SCALED, (_ADD, _SCALED, CONSTANT))
     ),
+    overwrites="StridedSlice",
 )
-PRELU = spelt("PRelu", (_ADD, ("Relu", _X), ("Mul", CONSTANT, ("Relu", ("Neg", _X)))))
+PRELU = spelt("PRelu", (_ADD, ("Relu", _X), ("Mul", CONSTANT, ("Relu", ("Neg", _X)))), overwrites="Mul")
 LEAKY_RELU = spelt("leaky Relu", ("Maximum", ("Mul", _X, CONSTANT), _X), ("Maximum", _X, ("Mul", _X, CONSTANT)))
 CLIP = spelt("clip", ("Maximum", ("Minimum", _X, CONSTANT), CONSTANT))

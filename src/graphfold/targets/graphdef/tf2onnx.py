@@ -5,6 +5,8 @@ from graphfold.ir.graph import Node
 from graphfold.ops.families.control import Loop
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.graphdef.flow import Enter, Exit, Switch
+from graphfold.ops.graphdef.functional import LOWERING
+from graphfold.ops.graphdef.lists import ListOp
 from graphfold.targets.target import Limit, Pattern, Target
 
 _MISSING = """
@@ -27,6 +29,10 @@ def _is_in_lowered_loop(node: Node) -> bool:
     return isinstance(_list_source(node), (Enter, Exit, Switch))
 
 
+def _lowers_lists(node: Node) -> bool:
+    return bool(node.attrs.get(LOWERING)) and any(isinstance(value.producer, ListOp) for value in node.inputs)
+
+
 def _shares_a_list(node: Node) -> bool:
     lists = [value for value in node.inputs if value.producer.op_type == "TensorListReserve"]
     return any(sum(map(len, value.uses.values())) > 1 for value in lists)
@@ -45,6 +51,7 @@ LIMITS = [
     Limit("float64", "Softplus Softsign", "does not have it for float64", lambda node: node.output.dtype is FLOAT64),
     Limit("bicubic", "ResizeBicubic", "takes other samples"),
     Limit("lowered-list", _LIST_USES, "has lists only in a While", _is_in_lowered_loop, is_fatal=True),
+    Limit("lowering", "While StatelessWhile", "lowers it as it asks, and then lacks its lists", _lowers_lists),
     Limit("shared-list", "While StatelessWhile", "needs a TensorListReserve for each list", _shares_a_list),
     Limit("unknown-rank", "Placeholder", "needs its rank", lambda node: node.output.shape is None, "--input-shape"),
 ]

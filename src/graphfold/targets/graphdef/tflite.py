@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Input, Node
+from graphfold.ir.graph import Input, Node, Sink
 from graphfold.ops.graphdef.slicing import Reverse
 from graphfold.targets.graphdef.patterns import GELU, HARD_SWISH, L2_NORM
 from graphfold.targets.target import Limit, Target
@@ -53,6 +53,10 @@ def _reads(op_type: str) -> Callable[[Node], bool]:
     return lambda node: any(value.producer.op_type == op_type for value in node.inputs)
 
 
+def _gives_an_exit(node: Node) -> bool:
+    return _reads("Exit")(node) if isinstance(node, Sink) else node.output.is_output
+
+
 LIMITS = [
     Limit("missing-op", _MISSING, "has no such op"),
     Limit("lone-erf", "Erf Erfc", "has it only within a Gelu of its own spelling", lambda node: not GELU.around(node)),
@@ -70,7 +74,7 @@ LIMITS = [
     Limit("bias-in-dilation", "BatchToSpaceND", "loses it behind a BiasAdd", _reads("BiasAdd")),
     Limit("tensor-array", _ARRAYS, "has no TensorArray", is_fatal=True),
     Limit("open-list", "TensorListReserve", "needs the items' shape", _has_open_items, "--input-shape"),
-    Limit("fetched-exit", "Sink", "does not find an output that is a loop's Exit", _reads("Exit")),
+    Limit("fetched-exit", "Exit Sink", "does not find an output that is a loop's Exit", _gives_an_exit),
     Limit("open-channels", "Conv2D", "needs the number of channels", _has_open_channels, "--input-shape"),
     Limit("unknown-rank", "Placeholder", "needs its rank", lambda node: node.output.shape is None, "--input-shape"),
 ]

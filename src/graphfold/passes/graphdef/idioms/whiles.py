@@ -1,9 +1,9 @@
-"""A While that a named target can't take, as the copies of its body that it runs."""
+"""Other forms for a While that a named target can't take."""
 
 from graphfold.ir.graph import Node
 from graphfold.ops.copying import Instance
 from graphfold.ops.families.control import truth
-from graphfold.ops.graphdef.functional import While, is_pure
+from graphfold.ops.graphdef.functional import LOWERING, While, is_pure
 from graphfold.ops.graphdef.lists import ListOp
 from graphfold.ops.trials import foresee
 from graphfold.passes.control.inlining import can_inline, insert_copy
@@ -11,6 +11,14 @@ from graphfold.passes.graphdef.switches.unrolling import MOST_COPIES
 from graphfold.rewrite.phases import Phase
 from graphfold.rewrite.rewriter import Rewriter
 from graphfold.rewrite.rule import Replacement, rule
+
+
+@rule(While, phase=Phase.LEGALIZE)
+def unlowered_while(node: While, rw: Rewriter) -> Replacement:
+    """A While does not ask to be lowered, for a named target that would obey and then lack its lists."""
+    if any(limit.name == "lowering" for limit in rw.audience.lacks(node)):
+        rw.assign(node, attrs={**node.attrs, LOWERING: False}, edited=True)
+    return None
 
 
 @rule(While, phase=Phase.LEGALIZE)
@@ -44,4 +52,4 @@ def _trips(node: While, rw: Rewriter) -> int | None:
     return None
 
 
-RULES = [unroll_while]
+RULES = [unlowered_while, unroll_while]
