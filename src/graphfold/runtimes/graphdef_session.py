@@ -50,7 +50,7 @@ class GraphDefSession(Session):
         return dict(zip(outputs, arrays, strict=True))
 
 
-def start(document: Document, *, is_original: bool) -> Session:
+def start(document: Document, *, is_original: bool, is_halved: bool) -> Session:
     origin = document.origin
     is_as_given = is_original or not document.model.is_edited
     content = origin.read_bytes() if is_as_given and origin and not formats.is_text(origin) else document.to_bytes()

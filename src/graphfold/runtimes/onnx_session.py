@@ -15,11 +15,14 @@ import numpy as np
 import onnxruntime
 
 from graphfold import formats
-from graphfold.formats.document import Document
+from graphfold.formats.document import Document, Request
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node
 from graphfold.ir.tensor import unpack
+from graphfold.ops.inference import Inference
 from graphfold.ops.onnx.types import DTYPES
+from graphfold.ops.op import Op
 from graphfold.runtimes import isolation
 from graphfold.runtimes.sessions import RUN_SECONDS, Feed, Results, Session, refusals
 
@@ -56,18 +59,36 @@ class OnnxSession(Session):
         return dict(zip(outputs, results, strict=True))
 
 
-def start(document: Document, *, is_original: bool) -> Session:
+def start(document: Document, *, is_original: bool, is_halved: bool) -> Session:
     """Even an original is written anew if its outputs are cut: ONNX Runtime fetches only declared ones."""
     origin = document.origin
-    if not document.model.is_edited and origin is not None and not formats.is_text(origin):
+    if not document.model.is_edited and origin is not None and not formats.is_text(origin) and not is_halved:
         return isolation.start(document.model, partial(OnnxSession, origin))
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="graphfold-", ignore_cleanup_errors=True))
         document.save(path := Path(folder, "model.onnx"))
+        if is_halved:
+            _force_rounding(path)
         session = isolation.start(document.model, partial(OnnxSession, path))
         if not isinstance(session, OnnxSession):  # It loads the file again after a run that was stopped.
             weakref.finalize(session, cleanup.pop_all().close)
         return session
+
+
+def _force_rounding(path: Path) -> None:
+    """On a CPU, ONNX Runtime hands float16 on as float32 between most ops, but not through two Identities."""
+    copy = formats.load(path, Request())
+    Inference(copy.model.space).infer_graph(copy.model.graph)
+    for node in [node for node in copy.model.graph.walk() if isinstance(node, Op)]:
+        for value in [value for value in node.outputs if value.dtype is dtypes.FLOAT16 and value.uses]:
+            rounded, ports = value, [(reader, place) for reader, places in value.uses.items() for place in places]
+            for _ in range(2):
+                node.graph.add(identity := Node("Identity", [rounded], 1, {}))
+                rounded = identity.output
+            for reader, place in ports:
+                reader.set_input(place, rounded)
+    copy.model.is_edited = True
+    copy.save(path)
 
 
 @contextmanager

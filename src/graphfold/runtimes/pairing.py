@@ -37,7 +37,7 @@ class Pairing:
     def __init__(self, original: Document, candidate: Document, checks: Checks, *, is_own_work: bool) -> None:
         """Of graphfold's own work nothing is taken on trust, such as a dim that has become fixed."""
         self._name_of, self._is_own_work = original.dialect.tensor_name, is_own_work
-        self._adapters = checks.adapters
+        self._adapters, self._is_halved = checks.adapters, checks.is_halved
         self._new_names = {old: new for adapter in checks.adapters for old, new in adapter.new_names.items()}
         old_names = {new: old for old, new in self._new_names.items()}
         self.inputs = inputs_of(original.model.graph)
@@ -86,7 +86,7 @@ class Pairing:
         if missing := [name for name in fetched.values() if name not in present]:
             return _failing(f"has no output {missing[0]!r}; if it was cut, give the same --outputs")
         try:
-            session = sessions.start(document)
+            session = sessions.start(document, is_halved=self._is_halved)
         except RunError as error:
             if isinstance(error, UnavailableError) and not self._is_own_work:
                 raise

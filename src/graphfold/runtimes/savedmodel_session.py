@@ -41,7 +41,7 @@ class SavedModelSession(Session):
         return session
 
 
-def start(document: Document, *, is_original: bool) -> Session:
+def start(document: Document, *, is_original: bool, is_halved: bool) -> Session:
     assert isinstance(document, Entry)
     if is_original or not document.model.is_edited:
         return isolation.start(document.model, partial(SavedModelSession, served(document)))

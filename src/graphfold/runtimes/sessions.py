@@ -37,13 +37,16 @@ class Session:
         raise NotImplementedError
 
 
-def start(document: Document, *, is_original: bool = False) -> Session:
-    """An original runs as the user gave it wherever that is possible, so no fault of graphfold's can hide."""
+def start(document: Document, *, is_original: bool = False, is_halved: bool = False) -> Session:
+    """An original runs as the user gave it wherever that is possible, so no fault of graphfold's can hide.
+
+    In one that `is_halved`, every float16 value must really be rounded, and overflow where it is too large.
+    """
     try:
         module = import_module(f"{__package__}.{document.format.name}_session")
     except Exception as error:  # A build that does not fit its NumPy can raise anything.
         raise UnavailableError(LIBRARIES[document.format.runtime].lack(error)) from error
-    session: Session = module.start(document, is_original=is_original)
+    session: Session = module.start(document, is_original=is_original, is_halved=is_halved)
     return session
 
 

@@ -88,6 +88,10 @@ class Writer:
             proto.ret.clear()
             for arg, dtype in zip(results, graph.parent.attrs["Tout"], strict=True):
                 arg.CopyFrom(type(arg)(name=arg.name, type=CODES[dtype]))
+        ends = [*graph.inputs, *graph.outputs] if graph.parent is not None else []
+        for arg, value in zip([*proto.signature.input_arg, *results], ends, strict=False):
+            if arg.type and value.dtype is not None:
+                arg.type = CODES[value.dtype]
         names = Names(arg.name for arg in proto.signature.input_arg)
         self._nodes(proto.node_def, graph, names, self._reference_in_function)
         for arg, value in zip(proto.signature.output_arg, graph.outputs, strict=True):

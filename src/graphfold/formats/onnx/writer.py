@@ -32,24 +32,23 @@ class Writer:
         self.tensors = tensors
         self.names = Names()
         self.annotator = Annotator(model)
-        self.raises_opset = opset != versions(model.source.opset_import).get("", opset)
-        needed = [ir for first, ir in _IR_VERSIONS.items() if first <= opset and self.raises_opset]
-        self.ir_version: int = max([model.source.ir_version, *needed])
+        self.changes_opset = opset != versions(model.source.opset_import).get("", opset)
+        self.ir_version: int = _ir_version(model, opset) if self.changes_opset else model.source.ir_version
         self.lists_initializers = self.ir_version < FIRST_IR_WITH_DEFAULTS
         self._node_names = Namespace()
         """ONNX Runtime refuses two nodes of one name in a graph."""
 
     def write(self) -> pb.ModelProto:
         proto: pb.ModelProto = _without(self.model.source, "graph", "functions")
-        if self.raises_opset:
+        if self.changes_opset:
             proto.ir_version = self.ir_version
-            self._raise_opset(proto.opset_import)
+            self._set_opset(proto.opset_import)
         self._graph(proto.graph, self.model.graph)
         for function in self.model.functions.values():
             self._function(proto.functions.add(), function)
         return proto
 
-    def _raise_opset(self, imports: Iterable[pb.OperatorSetIdProto]) -> None:
+    def _set_opset(self, imports: Iterable[pb.OperatorSetIdProto]) -> None:
         for entry in imports:
             if entry.domain in ("", "ai.onnx"):
                 entry.version = self.opset
@@ -66,8 +65,8 @@ class Writer:
 
     def _function(self, proto: pb.FunctionProto, graph: Graph) -> None:
         proto.CopyFrom(_without(graph.source, "node", *["value_info"] * self.model.is_edited))
-        if self.raises_opset:
-            self._raise_opset(proto.opset_import)
+        if self.changes_opset:
+            self._set_opset(proto.opset_import)
         self._body(graph, self.names.enter(graph), proto.node, None)
         self.names.leave()
 
@@ -198,6 +197,26 @@ class Writer:
             for value in () if isinstance(node, (Constant, Input)) else node.outputs:
                 if name_of[value] not in declared_already:
                     annotator.describe_inner(proto, name_of[value], value, old.get(value.name or ""))
+
+
+def _ir_version(model: Model, opset: int) -> int:
+    """That of the opset. A consumer that needs an old opset knows no later one, so only what is in use adds to it."""
+    source, functions = model.source, [graph.source for graph in model.functions.values()]
+    own = max([FIRST_IR_WITH_DEFAULTS - 1, *(ir for first, ir in _IR_VERSIONS.items() if first <= opset)])
+    if opset > versions(source.opset_import)[""]:
+        return max(own, int(source.ir_version))
+    types = {value.dtype for graph in model.graphs for node in graph.walk() for value in node.outputs}
+    uses = {
+        FIRST_IR_WITH_DEFAULTS: True,
+        6: source.graph.sparse_initializer,
+        7: source.training_info,
+        8: functions,
+        9: any(function.attribute_proto for function in functions),
+        10: any(function.overload for function in functions),
+    }
+    is_special = source.configuration or any(dtype and not dtype.native and dtype.bits < 16 for dtype in types)
+    needed = max(own, *(ir for ir, is_used in uses.items() if is_used))
+    return int(source.ir_version if is_special else min(source.ir_version, needed))
 
 
 def _is_only_copied(constant: Value) -> bool:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -230,6 +230,12 @@ class _Extreme(Elementwise):
 
     def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
         yield [reduce(lambda a, b: build.with_data(self, a, b), self.data)]
+        if self.x.dtype is not None and self.x.dtype.is_integer:
+            yield [reduce(partial(self.of_integers, build), self.data)]
+
+    @classmethod
+    def of_integers(cls, build: Builder, a: Value, b: Value) -> Value:
+        return build.make(Where, build.make(Less if issubclass(cls, Minimum) else Greater, a, b), a, b)
 
 
 class Minimum(_Extreme):
@@ -354,6 +360,12 @@ def _is_a_number(build: Builder, x: Value) -> Iterator[Value]:
         yield build.make(LessOrEqual, x, build.scalar(math.inf, x.dtype))
 
 
+def _at_most(build: Builder, a: Value, b: Value) -> Value:
+    if a.dtype is not None and a.dtype.is_integer:
+        return build.make(Not, build.make(Less, b, a))
+    return build.make(Or, build.make(Less, a, b), build.make(Equal, a, b))  # A NaN is neither.
+
+
 class Equal(Predicate):
     kernel = np.equal
     on_sizes = dims.equal
@@ -395,6 +407,9 @@ class LessOrEqual(Predicate):
     def on_sizes(a: Dim, b: Dim) -> Dim:
         return 1 - dims.less(b, a)
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [_at_most(build, *self.data)]
+
 
 class GreaterOrEqual(Predicate):
     kernel = np.greater_equal
@@ -402,6 +417,9 @@ class GreaterOrEqual(Predicate):
     @staticmethod
     def on_sizes(a: Dim, b: Dim) -> Dim:
         return 1 - dims.less(a, b)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield [_at_most(build, *reversed(self.data))]
 
 
 class IsNaN(Predicate):

@@ -55,6 +55,16 @@ class Clip(family.Clip):
         limits = -largest if low is None else low.scalar, largest if high is None else high.scalar
         return None if None in limits or math.isnan(limits[0]) or math.isnan(limits[1]) else limits
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        if self.version < 11 or (dtype := (x := self.x).dtype) is None or not dtype.native:
+            return
+        for extreme, limit, sign in (family.Maximum, self.operand(1), -1), (family.Minimum, self.operand(2), 1):
+            if dtype.is_float:
+                x = build.make(extreme, x, limit or build.scalar(sign * float(np.finfo(dtype.numpy).max), dtype))
+            elif limit is not None:
+                x = extreme.of_integers(build, x, limit)
+        yield [x]
+
 
 class Mod(Elementwise):
     def _meaning(self) -> type[Elementwise]:

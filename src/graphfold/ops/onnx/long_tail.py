@@ -1,6 +1,6 @@
 """The rest of ONNX's standard ops. No rule names them, but shapes and layouts pass through them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,8 +9,10 @@ from graphfold.ir import dims, dtypes
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.axes import AxisMap, Order, ends_with, ends_with_any_order_of, moved, same_axes, span, without
+from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.elementwise import Elementwise, Predicate, Unary, pointwise
-from graphfold.ops.families.selecting import AlongAxis
+from graphfold.ops.families.generating import Range, ShapeOf
+from graphfold.ops.families.selecting import AlongAxis, Gather
 from graphfold.ops.onnx import recurrent, sampling, signal
 from graphfold.ops.onnx.types import TypeAttr
 from graphfold.ops.op import Op, PartialShape, TensorType
@@ -59,6 +61,22 @@ class Trilu(SameShape):
         if self.offset is None or order[-1] > order[-2]:
             return build.clone(self, inputs).outputs
         return build.clone(self, inputs, upper=int(not self.upper), offset=-max(self.offset, -dims.MAX_DIM)).outputs
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        rank, dtype = self.x.rank, self.x.dtype
+        if rank is None or rank < 2 or dtype is None or not dtype.native:
+            return
+        sizes = build.make(ShapeOf, self.x)
+        rows, columns = (
+            build.make(Range, build.ints(0), build.make(Gather, sizes, build.ints(axis)), build.ints(1))
+            for axis in (rank - 2, rank - 1)
+        )
+        diagonals = build.make(ew.Sub, columns, build.unsqueeze(rows, [1]))
+        is_outside = build.make(ew.Less if self.upper else ew.Greater, diagonals, self.operand(1) or build.ints(0))
+        if dtype is dtypes.BOOL:
+            yield [build.make(ew.And, self.x, build.make(ew.Not, is_outside))]
+        else:
+            yield [build.make(ew.Where, is_outside, build.scalar(0, dtype), self.x)]
 
 
 class EyeLike(SameShape):

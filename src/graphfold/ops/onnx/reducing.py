@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.axes import AxisMap, Order, ends_with, ends_with_any_order_of, span
+from graphfold.ops.axes import AxisMap, Order, ends_with, ends_with_any_order_of, inverse, span, without
 from graphfold.ops.families import reducing as family
 from graphfold.ops.families.generating import reshaped_like
 from graphfold.ops.families.reshaping import Flatten
@@ -90,6 +90,9 @@ class Normalizing(AlongAxis):
         if self.version < 13 and shape is not None and first is not None:
             rows = build.make(Flatten, self.x, axis=first)
             yield [reshaped_like(build, build.with_data(self, rows, axis=1), self.x)]
+        elif shape is not None and first is not None and first < len(shape) - 1:
+            perm = (*without(len(shape), [first]), first)
+            yield [build.transpose(build.with_data(self, build.transpose(self.x, perm), axis=-1), inverse(perm))]
         yield from super().decompositions(build)
 
 

@@ -45,6 +45,20 @@ def inline_function(rw: Rewriter) -> None:
                 has_changed |= rw.commit() and not node.alive
 
 
+def inline_all(rw: Rewriter) -> None:
+    """For a conversion that must know the types and ranks in a function, which only its calls have."""
+    has_changed = True
+    while has_changed:
+        has_changed = False
+        for node in [node for node in rw.graph.walk() if isinstance(node, Call) and not node.keep]:
+            if node.expanded_size <= MAX_EXPANDED_SIZE and node.may_inline and can_inline(node, node.callee):
+                rw.site = node
+                inline(rw, node, node.callee, node.arguments)
+                has_changed |= rw.commit() and not node.alive
+    rw.site = rw.graph.sink
+    unused_function.function(rw)
+
+
 def _pays(node: Call, uses: int, sizes: dict[Graph, int], rw: Rewriter) -> bool:
     if not node.may_inline or not can_inline(node, node.callee):
         return False

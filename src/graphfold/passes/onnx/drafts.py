@@ -1,13 +1,13 @@
 """What a node is about to become in another opset. A draft changes nothing until it is applied."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import Array, DType
-from graphfold.ir.graph import ABSENT, Node, Value
+from graphfold.ir.graph import ABSENT, Constant, Node, Value
 from graphfold.ir.tensor import ArrayTensor
 from graphfold.rewrite.rewriter import Rewriter
 
@@ -86,6 +86,19 @@ class Draft:
     @property
     def x(self) -> Value:
         return self.inputs[0]
+
+
+def is_versioned(node: Node) -> bool:
+    return node.domain in ("", "ai.onnx") and bool(node.version) and not isinstance(node, Constant)
+
+
+def apply_all(rw: Rewriter, drafts: Iterable[Draft]) -> None:
+    for draft in drafts:
+        rw.site = draft.node
+        draft.apply(rw)
+    rw.site = rw.graph.sink
+    rw.assign(rw.context.model, is_edited=True)
+    rw.commit()
 
 
 def refusing(reason: str, where: Callable[[Draft], Any] = bool) -> Conversion:

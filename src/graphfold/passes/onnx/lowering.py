@@ -14,13 +14,17 @@ import numpy as np
 from graphfold.errors import OptionError
 from graphfold.ir import dims, dtypes
 from graphfold.ir.graph import ABSENT, Constant, Input, Node, Value
+from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.control import Conditional
+from graphfold.ops.families.elementwise import Unary
+from graphfold.ops.families.fused import Normalization
 from graphfold.ops.families.reshaping import copies_safely
 from graphfold.ops.onnx.dialect import SCHEMAS
 from graphfold.ops.onnx.forms import Form
 from graphfold.ops.onnx.sequences import Container
 from graphfold.ops.op import Op
 from graphfold.passes.analysis.ranges import Ranges
+from graphfold.passes.converting import prepared
 from graphfold.passes.onnx.drafts import (
     COUNTS_OVERHANG,
     REDUCTIONS,
@@ -28,6 +32,8 @@ from graphfold.passes.onnx.drafts import (
     Conversion,
     ConversionError,
     Draft,
+    apply_all,
+    is_versioned,
     mask_is_read,
     refusing,
 )
@@ -48,28 +54,22 @@ def limit(version: int) -> Limit:
 
 
 def lower_opset(context: Context, version: int) -> None:
-    rewriters = [Rewriter(graph, context) for graph in context.model.graphs]
+    in_functions = (node for function in context.model.functions.values() for node in function.walk())
+    rewriters = prepared(context, RULE, inlines=any(_obstacle(node, version) for node in in_functions))
     stuck: dict[tuple[str, str], list[Node]] = {}
     for rw in rewriters:
-        rw.rule = RULE
-        context.inference.infer_graph(rw.graph)
         for node in rw.nodes():
             if node.alive and (reason := _obstacle(node, version)) and not _decompose(rw, node, version):
                 stuck.setdefault((node.op_type, reason), []).append(node)
     if stuck:
         raise _refusal(stuck, version)
-    drafts = {rw: [_lowered(node, version) for node in rw.graph.walk() if _is_versioned(node)] for rw in rewriters}
+    drafts = {rw: [_lowered(node, version) for node in rw.graph.walk() if is_versioned(node)] for rw in rewriters}
     context.dialect.version = version
     for rw, own in drafts.items():
-        for draft in own:
-            rw.site = draft.node
-            draft.apply(rw)
-        rw.site = rw.graph.sink
         for node in rw.graph.walk():
             if isinstance(node, Constant) and node.attrs and "value" not in node.attrs:  # The others came in 12.
                 rw.assign(node, attrs={"value": node.tensor}, edited=True)
-        rw.assign(context.model, is_edited=True)
-        rw.commit()
+        apply_all(rw, own)
 
 
 def _decompose(rw: Rewriter, node: Node, version: int) -> bool:
@@ -80,7 +80,16 @@ def _decompose(rw: Rewriter, node: Node, version: int) -> bool:
         if rw.commit():
             return True
     rw.commit()
-    return False
+    return isinstance(node, (Normalization, Unary)) and not isinstance(node, Cast) and _widen(rw, node, version)
+
+
+def _widen(rw: Rewriter, node: Op, version: int) -> bool:
+    """A fused op on float16 keeps more digits between its steps, so its formula is one on float32."""
+    if (dtype := node.x.dtype) is not dtypes.FLOAT16 or node.output.dtype is not dtype or node.outputs[1:]:
+        return False
+    wide = rw.clone(node, [rw.make(Cast, x, to=dtypes.FLOAT32) if x.dtype is dtype else x for x in node.inputs])
+    rw.replace(node.output, rw.make(Cast, wide.output, to=dtype))
+    return rw.commit() and (not _obstacle(wide, version) or _decompose(rw, wide, version))
 
 
 def _refusal(stuck: dict[tuple[str, str], list[Node]], version: int) -> OptionError:
@@ -91,13 +100,9 @@ def _refusal(stuck: dict[tuple[str, str], list[Node]], version: int) -> OptionEr
     return OptionError("can't lower " + "; nor ".join(lines[:_MOST_NAMED]))
 
 
-def _is_versioned(node: Node) -> bool:
-    return node.domain in ("", "ai.onnx") and bool(node.version) and not isinstance(node, Constant)
-
-
 def _obstacle(node: Node, version: int) -> str | None:
     try:
-        if _is_versioned(node):
+        if is_versioned(node):
             _lowered(node, version)
     except ConversionError as error:
         return str(error)

@@ -8,10 +8,11 @@ import numpy as np
 
 from graphfold.errors import OptionError
 from graphfold.ir import dims, dtypes
-from graphfold.ir.graph import ABSENT, Constant, Node
+from graphfold.ir.graph import ABSENT, Node
 from graphfold.ops.families.generating import ShapeOf
 from graphfold.ops.families.reshaping import Flatten, Reshape
 from graphfold.ops.onnx.dialect import OLDEST_OPSET
+from graphfold.passes.converting import prepared
 from graphfold.passes.onnx.drafts import (
     COUNTS_OVERHANG,
     REDUCTIONS,
@@ -19,6 +20,8 @@ from graphfold.passes.onnx.drafts import (
     Conversion,
     ConversionError,
     Draft,
+    apply_all,
+    is_versioned,
     mask_is_read,
     refusing,
 )
@@ -31,17 +34,8 @@ RULE = "raise-opset"
 def raise_opset(context: Context, version: int) -> None:
     """Convert every node of the model, before any rule runs."""
     context.dialect.version = version
-    for graph in context.model.graphs:
-        context.inference.infer_graph(graph)
-        rw = Rewriter(graph, context)
-        rw.rule = RULE
-        for node in list(graph.walk()):
-            if node.domain in ("", "ai.onnx") and node.version and not isinstance(node, Constant):
-                rw.site = node
-                _raised(node, version).apply(rw)
-        rw.site = graph.sink
-        rw.assign(context.model, is_edited=True)
-        rw.commit()
+    for rw in prepared(context, RULE):
+        apply_all(rw, (_raised(node, version) for node in list(rw.graph.walk()) if is_versioned(node)))
 
 
 def _raised(node: Node, version: int) -> Draft:

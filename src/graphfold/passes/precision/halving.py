@@ -15,6 +15,7 @@ from graphfold.ir.tensor import deferred
 from graphfold.ops.families.casts import Cast
 from graphfold.ops.families.control import Conditional, Control, Loop
 from graphfold.ops.op import Op, origin
+from graphfold.passes.converting import prepared
 from graphfold.passes.layout.solver.mincut import SINK, SOURCE, Network
 from graphfold.passes.precision.exceptions import Exceptions, copies, final_readers, is_weight
 from graphfold.passes.precision.magnitudes import PRODUCTS
@@ -50,13 +51,10 @@ class Group(NamedTuple):
 
 def halve(context: Context) -> None:
     halves: Halves = import_module(f"graphfold.passes.{context.dialect.name}.halves")
-    rewriters = [Rewriter(graph, context) for graph in context.model.graphs]
-    for rw in rewriters:
-        context.inference.infer_graph(rw.graph)
-    nodes = {rw: rw.nodes() for rw in rewriters}
+    is_untyped = any(x.dtype is None for function in context.model.functions.values() for x in function.inputs)
+    nodes = {rw: rw.nodes() for rw in prepared(context, RULE, inlines=is_untyped)}
     halved = _Choice(context, halves, [node for own in nodes.values() for node in own]).halved()
     for rw, own in nodes.items():
-        rw.rule = RULE
         with rw.gates.suspended():  # A Cast runs whenever its input exists, so nothing moves.
             _convert(rw, own, halved, halves)
 
