@@ -32,7 +32,7 @@ def test_commands_have_real_options():
     assert commands
     for arguments in commands:
         given = vars(cli._parse(arguments))
-        pipeline._chosen_rules("onnx", Options(**{keyword: given.get(keyword) for keyword in OPTIONS}))
+        pipeline.chosen_rules("onnx", Options(**{keyword: given.get(keyword) for keyword in OPTIONS}))
 
 
 def test_links_lead_somewhere():

@@ -12,6 +12,7 @@ from graphfold import formats, pipeline
 from graphfold.errors import OptionError, VerificationError
 from graphfold.formats import output
 from graphfold.formats.document import Document
+from graphfold.interface.names import new_names
 from graphfold.options import Options
 from graphfold.report.account import Report
 from graphfold.report.progress import Progress
@@ -97,7 +98,10 @@ def compare(original: object, candidate: object, options: Options) -> Verdict:
     from graphfold import checking
 
     place = Path(candidate) if isinstance(candidate, (str, os.PathLike)) else None
-    return checking.compare(_read(original, options, place), _read(candidate, options), options)
+    first = _read(original, options, place)
+    renamed = new_names(first, options)
+    outputs = [renamed.get(first.dialect.tensor_name(name), name).replace(",", "\\,") for name in options.outputs]
+    return checking.compare(first, _read(candidate, options.replace(outputs=outputs)), options)
 
 
 def require_same(verdict: Verdict) -> None:
@@ -115,6 +119,8 @@ def _optimized(document: Document, options: Options, progress: Progress) -> Repo
     """Optimize the document, and verify it if that is asked for."""
     if options.signature and not document.format.has_signatures:
         raise OptionError(f"--signature is for a SavedModel, and this is {document.format.noun}")
+    if options.clear_devices and not document.format.has_devices:
+        raise OptionError(f"--clear-devices is for TensorFlow's graphs, and this is {document.format.noun}")
     for path in options.report:
         output.check(path, spared=filter(None, [document.origin, *document.data_files]))
     progress.begin("Optimizing")

@@ -50,7 +50,7 @@ def run(
     stop_after: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Context:
-    shelves = _chosen_rules(document.dialect.name, options)
+    shelves = chosen_rules(document.dialect.name, options)
     audience = targets.audience(document.dialect.name, options.target, own_targets(options))
     context = Context(document.model, document.dialect, audience)
     context.layout = options.layout
@@ -93,7 +93,7 @@ def all_rules(options: Options, dialects: Sequence[str] = DIALECTS) -> list[Rule
     return [*(item for item in options.extensions if isinstance(item, Rule)), *passes.rules(*dialects)]
 
 
-def _chosen_rules(dialect: str, options: Options) -> list[Shelf]:
+def chosen_rules(dialect: str, options: Options) -> list[Shelf]:
     if not options.skip and options.only is None:
         own = Shelf(lambda: [item for item in options.extensions if isinstance(item, Rule)])
         return [own, *(Shelf(listed.rules, listed.needs.split()) for listed in passes.files(dialect))]

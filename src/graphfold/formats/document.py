@@ -23,6 +23,7 @@ class Request(NamedTuple):
     """The entry points to keep, if not all."""
     target: Path | None = None
     """Where the result will go, which may decide what it can hold."""
+    clears_devices: bool = False
 
 
 class Document:

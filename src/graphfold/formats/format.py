@@ -22,6 +22,7 @@ class Format(NamedTuple):
     declares_outputs: bool = True
     has_external_data: bool = False
     has_signatures: bool = False
+    has_devices: bool = False
 
     @property
     def package(self) -> Any:
@@ -49,6 +50,7 @@ GRAPHDEF = Format(
     message="GraphDef",
     text_suffixes=(".pbtxt",),
     declares_outputs=False,
+    has_devices=True,
 )
 SAVED_MODEL = Format(
     name="savedmodel",
@@ -57,6 +59,7 @@ SAVED_MODEL = Format(
     dialect="graphdef",
     runtime="tensorflow",
     has_signatures=True,
+    has_devices=True,
 )
 FORMATS = (ONNX, GRAPHDEF, SAVED_MODEL)
 TEXT_FORMATS = {suffix: format for format in FORMATS for suffix in format.text_suffixes}

@@ -17,11 +17,15 @@ if TYPE_CHECKING:
     from graphfold.runtimes.adapter import Adapter
 
 _MODULES = {
-    "shapes": ["input_shape"],
+    "cutting": ["inputs"],
+    "shapes": ["input_shape", "dim"],
     "binding": ["bind", "freeze_defaults"],
     "keeping": ["keep"],
     "slicing": ["output_slice"],
+    "batch": ["free_batch"],
+    "types": ["input_type"],
     "layouts": ["input_layout", "output_layout"],
+    "renaming": ["rename"],
 }
 """With their options, in order. Those that change what is computed come before those that change only its form."""
 

@@ -12,9 +12,11 @@ from graphfold.options.forms import UNNAMED
 _NAMING = {
     "bind": "input",
     "input_shape": "input",
+    "input_type": "input",
     "input_layout": "input",
     "output_layout": "output",
     "output_slice": "output",
+    "rename": "input or output",
     "keep": "node",
 }
 """What each option's names are the names of."""
@@ -22,13 +24,16 @@ _NAMING = {
 
 def with_names(document: Document, options: Options) -> Options:
     """The options with the name filled in wherever the user meant the only input or the only output."""
-    inputs = [node.output.name for node in inputs_of(document) if node.default is None]
-    changes = {}
+    inputs = options.inputs or [node.output.name for node in inputs_of(document) if node.default is None]
+    changes: dict[str, Any] = {}
+    if document.dialect.names_nodes:  # A placeholder can't be called `split:1`.
+        later = [name for name in map(document.dialect.tensor_name, options.inputs) if ":" in name]
+        changes["rename"] = {name: name.replace(":", "_") for name in later} | dict(options.rename)
     for keyword, kind in _NAMING.items():
         if UNNAMED in (given := getattr(options, keyword)):
             names = inputs if kind == "input" else document.model.graph.output_names
             if len(names) != 1 or len(given) != 1:
-                raise OptionError(f"{flag(keyword)} must say which of {names[:8]} is meant, as in NAME=...")
+                raise OptionError(f"{flag(keyword)} must say which of {[*names[:8]]} is meant, as in NAME=...")
             changes[keyword] = {names[0]: given[UNNAMED]}
     return options.replace(**changes)
 
@@ -52,6 +57,11 @@ def divided(names: Collection[str], kind: str, entries: Sequence[Document]) -> l
     return [[name for name in names if name == UNNAMED or spelt(name) in own] for own in known]
 
 
+def new_names(document: Document, options: Options) -> dict[str, str]:
+    spelt = document.dialect.tensor_name
+    return {spelt(old): spelt(new) for old, new in options.rename.items()}
+
+
 def inputs_of(document: Document) -> Iterable[Input]:
     return (node for node in document.model.graph.nodes if isinstance(node, Input))
 
@@ -67,4 +77,5 @@ def _names(document: Document, kind: str) -> Collection[str | None]:
     if kind == "node":
         nodes = [node for graph in document.model.graphs for node in graph.walk()]
         return {name: None for node in nodes for name in (node.name, *(value.name for value in node.outputs))}
-    return [node.output.name for node in inputs_of(document)] if kind == "input" else document.model.graph.output_names
+    sides = {"input": [node.output.name for node in inputs_of(document)], "output": document.model.graph.output_names}
+    return [name for side in kind.split(" or ") for name in sides[side]]

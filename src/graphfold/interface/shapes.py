@@ -1,13 +1,13 @@
-"""--input-shape: narrows what the inputs' shapes may be."""
+"""--input-shape and --dim: narrow what the inputs' shapes may be."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from graphfold.errors import OptionError
+from graphfold.errors import OptionError, unknown_name
 from graphfold.formats.document import Document
-from graphfold.interface.names import input_named
+from graphfold.interface.names import input_named, inputs_of
 from graphfold.ir.dims import Dim
-from graphfold.ir.graph import Value
+from graphfold.ir.graph import Input, Value
 from graphfold.options import Options
 from graphfold.options.forms import WishedShape
 from graphfold.rewrite.context import Context
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 
 def change(document: Document, context: Context, options: Options) -> None:
-    narrow_shapes(document, options.input_shape)
+    narrow_shapes(document, wished_shapes(document, options))
 
 
 class Adapted(Adapter):
     def __init__(self, original: Document, options: Options) -> None:
-        self._shapes = {input_named(original, name).output.name: shape for name, shape in options.input_shape.items()}
+        self._shapes = {value.name: shape for value, shape in wished_shapes(original, options).items()}
         self.reshaped = self._shapes.keys()
 
     def restrict(self, slot: Slot) -> None:
@@ -31,11 +31,34 @@ class Adapted(Adapter):
             slot.narrow(self._shapes[slot.name])
 
 
-def narrow_shapes(document: Document, shapes: Mapping[str, WishedShape]) -> None:
+def wished_shapes(document: Document, options: Options) -> dict[Value, WishedShape]:
+    """What the two options ask of each input. --dim knows the file's names, and those that --input-shape gives."""
+    shapes = {input_named(document, name).output: shape for name, shape in options.input_shape.items()}
+    known: list[str] = []
+    for value in [node.output for node in inputs_of(document)] if options.dim else ():
+        wished = list(shapes.get(value, [None] * (value.rank or 0)))
+        labels = {axis: size.label for axis, size in enumerate(value.shape or ()) if not isinstance(size, int)}
+        for axis, wish in enumerate(wished):
+            for name in (name for name in (wish, labels.get(axis)) if isinstance(name, str) and name):
+                known.append(name)
+                if (size := options.dim.get(name)) is not None:
+                    if isinstance(wished[axis], int) and wished[axis] != size:
+                        raise OptionError(f"dim {axis} of input {value.name!r} can't be {wished[axis]} and also {size}")
+                    wished[axis] = size
+                    shapes[value] = tuple(wished)
+    for name in options.dim:
+        if not known:
+            raise OptionError(f"--dim {name}: the inputs have no named dims; --input-shape fixes sizes by position")
+        if name not in known:
+            raise unknown_name("dim", name, known)
+    return shapes
+
+
+def narrow_shapes(document: Document, shapes: Mapping[Value, WishedShape]) -> None:
     named: dict[str, Dim] = {}
-    for name, wished in shapes.items():
-        node = input_named(document, name)
-        value = node.output
+    for value, wished in shapes.items():
+        node = value.producer
+        assert isinstance(node, Input)
         declared = value.shape if value.shape is not None else [document.model.space.dim() for _ in wished]
         if len(declared) != len(wished):
             raise OptionError(f"input {value.name!r} has the shape {list(declared)}, which is not {len(wished)} dims")

@@ -303,6 +303,10 @@ class Model:
         """For each input or output that the user has given another layout: its old axes in their new order."""
         self.sliced: dict[str, Mapping[int, slice | int]] = {}
         """For each output of which the user wants a part: what is taken of those of its old axes that are cut."""
+        self.freed: dict[str | None, int] = {}
+        """For each input or output that has a batch which the user has made dynamic: its axis, once sliced."""
+        self.old_names: dict[str, str] = {}
+        """What the file and the three above call an input or output that the user has renamed."""
         self.is_edited = False
         """Until it is, a writer gives back the message that was read."""
 
@@ -312,10 +316,11 @@ class Model:
 
     def redeclared[T](self, name: str, sizes: Sequence[T], unknown: T) -> list[T]:
         """What is left of the sizes that the file declares for an input or output, after the user's changes."""
+        name = self.old_names.get(name, name)
         taken, perm = self.sliced.get(name, {}), self.relaid.get(name, ())
-        kept = [axis for axis in range(len(sizes)) if not isinstance(taken.get(axis), int)]
-        kept = [kept[axis] for axis in perm] if len(perm) == len(kept) else kept
-        return [unknown if axis in taken else sizes[axis] for axis in kept]
+        kept = [unknown if a in taken else size for a, size in enumerate(sizes) if not isinstance(taken.get(a), int)]
+        kept = [unknown if axis == self.freed.get(name) else size for axis, size in enumerate(kept)]
+        return [kept[axis] for axis in perm] if len(perm) == len(kept) else kept
 
 
 ABSENT = Value(Node("Absent", [], 0, {}), 0, "")

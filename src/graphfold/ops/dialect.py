@@ -13,6 +13,7 @@ type Evaluator = Callable[[Sequence[Node]], Sequence[Sequence[Array | None] | st
 class Dialect:
     name: ClassVar[str]
     constant_op: ClassVar[str]
+    input_op: ClassVar[str] = "Input"
     index_dtype: ClassVar[DType]
     """The type of the shapes and axes that graphfold writes."""
     table: ClassVar[Mapping[str, type[Node]]]

@@ -41,13 +41,18 @@ class Options:
 
     # The model's interface
     signature = Option(forms.names, (), "KEY,...", "keep only these signatures of a SavedModel")
+    inputs = Option(forms.names, (), "NAME,...", "start the model at these tensors, which may be inner ones")
     outputs = Option(forms.names, (), "NAME,...", "the tensors to compute, which may be inner ones")
     output_slice = Option(forms.slices, {}, "NAME=[:,-1:]...", "give only this part of an output, and compute no more")
     bind = Option(forms.bindings, {}, "NAME=VALUE...", "make an input constant: false, 0.5, [1,2] or a .npy file")
     freeze_defaults = switch("make every input that has a default value constant")
     input_shape = Option(forms.shapes, {}, "NAME=1,3,H,W...", "narrow an input's shape; dims of one name are equal")
+    dim = Option(forms.sizes, {}, "NAME=SIZE...", "fix a named dim in every input that has it")
+    free_batch = switch("make a fixed leading dim dynamic")
+    input_type = Option(forms.types, {}, "NAME=TYPE...", "take an input in another type, such as int32")
     input_layout = Option(forms.layouts, {}, "NAME=NHWC:NCHW...", "take an input with its axes in another order")
     output_layout = Option(forms.layouts, {}, "NAME=NCHW:NHWC...", "give an output with its axes in another order")
+    rename = Option(forms.renamings, {}, "OLD=NEW...", "give an input or output another name")
 
     # What may be rewritten
     target = Option(forms.targets, (), "NAME,...", "the program that takes the result next (see `graphfold targets`)")
@@ -58,6 +63,7 @@ class Options:
     opset = Option[int | None](forms.opset, None, "N", "give an ONNX model this opset; a newer one lets more be fused")
     float16 = switch("store and compute in half precision, where nothing overflows or vanishes")
     layout = Option(forms.layout, "NHWC", "NHWC|NCHW", "the layout that a GraphDef's ops may be changed to (NHWC)")
+    clear_devices = switch("drop a TensorFlow graph's device placements")
     extensions = Option(forms.extensions, (), "FILE.py...", "add the rules, ops and targets that this file defines")
 
     # The result
@@ -94,7 +100,7 @@ class Options:
         from graphfold.formats.document import Request
 
         custom_ops = {item.described: item for item in self.extensions if hasattr(item, "described")}
-        return Request(self.outputs, custom_ops, self.signature)
+        return Request(self.outputs, custom_ops, self.signature, clears_devices=self.clear_devices)
 
 
 OPTIONS: Mapping[str, Option[Any]] = {name: item for name, item in vars(Options).items() if isinstance(item, Option)}

@@ -10,7 +10,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from graphfold.ir.dtypes import DType
 
 type WishedShape = tuple[int | str | None, ...]
 """For each axis a size, a name, or None to leave it as it is."""
@@ -20,6 +23,9 @@ UNNAMED = ""
 
 _FARTHEST = 2**31 - 1
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_TYPE_NAMES = {"float": "float32", "half": "float16", "double": "float64", "long": "int64"}
+_TYPE_NAMES |= {"f*": "float", "fp*": "float", "bf*": "bfloat", "i*": "int", "u*": "uint"}
+"""A star stands for the bits, as in fp16."""
 _TIMES = r"(?<=[\d?])[xX]|[xX](?=[\d?-])|(?<=[A-Z])x(?=[A-Z])"
 """An x between dims, as in 1x3xHxW, and not one inside a name such as max_length."""
 
@@ -146,6 +152,38 @@ def _dim(setting: Any) -> int | str | None:
     return text
 
 
+def sizes(setting: Any) -> Mapping[str, int]:
+    def size(content: Any) -> int:
+        if not re.fullmatch(r"[0-9]+", text := str(content).strip()) or int(text) >= 2**31:
+            raise ValueError(f"expected NAME=SIZE with a size below 2**31, and {content!r} is no such size")
+        return int(text)
+
+    return _pairs(setting, size, ":", "NAME=SIZE")
+
+
+def types(setting: Any) -> Mapping[str, DType]:
+    from graphfold.ir import dtypes
+
+    def dtype(content: Any) -> DType:
+        name = str(getattr(content, "__name__", None) or getattr(content, "name", content)).strip().lower()
+        name = re.sub(r"^([a-z]+)(?=[0-9]+$)", lambda kind: _TYPE_NAMES.get(f"{kind[0]}*", kind[0]), name)
+        found = dtypes.BY_NAME.get(_TYPE_NAMES.get(name, name))
+        if found is None or found.kind == "complex" or not (found.native or found is dtypes.BFLOAT16):
+            raise ValueError(f"expected a type such as int32, uint8 or float16, not {content!r}")
+        return found
+
+    return _pairs(setting, dtype, ":")
+
+
+def renamings(setting: Any) -> Mapping[str, str]:
+    def name(content: Any) -> str:
+        if not isinstance(content, str) or not content.strip():
+            raise ValueError(f"expected a new name, not {content!r}")
+        return content.strip()
+
+    return _pairs(setting, name, "", "OLD=NEW")
+
+
 def layouts(setting: Any) -> Mapping[str, tuple[int, ...]]:
     def split(item: str) -> tuple[str, str]:
         name, _, text = item.rpartition("=")
@@ -215,6 +253,18 @@ def extensions(setting: Any) -> tuple[Any, ...]:
 def _items(setting: Any) -> list[Any]:
     is_one = isinstance(setting, (str, os.PathLike, type)) or not isinstance(setting, Iterable)
     return [setting] if is_one else list(setting)
+
+
+def _pairs[T](setting: Any, read: Callable[[Any], T], other_mark: str, form: str = "") -> dict[str, T]:
+    """Settings that hold no comma, so that a text can list several. With a `form`, each must have its name."""
+
+    def split(item: str) -> tuple[str, str]:
+        name, _, text = item.rpartition("=" if "=" in item else other_mark or "=")
+        if form and not name.strip():
+            raise ValueError(f"expected {form}, not {item!r}")
+        return name, text
+
+    return _by_name(setting if isinstance(setting, Mapping) else names(setting), split, read)
 
 
 def _by_name[T](setting: Any, split: Callable[[str], tuple[str, Any]], read: Callable[[Any], T]) -> dict[str, T]:

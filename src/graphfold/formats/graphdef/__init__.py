@@ -24,7 +24,10 @@ class GraphDefDocument(Document):
 
     def __init__(self, source: Source, request: Request) -> None:
         self.payloads = Payloads(PAYLOAD_FIELDS)
-        reader = Reader(self.payloads.parse(GraphDef, source), self.payloads, request)
+        proto = self.payloads.parse(GraphDef, source)
+        if request.clears_devices:
+            clear_devices(proto)
+        reader = Reader(proto, self.payloads, request)
         self.model, self.dialect = reader.read(), reader.dialect
         self.model.nbytes = source.size
 
@@ -74,6 +77,13 @@ def from_message(message: Any, request: Request) -> Document:
         return GraphDefDocument(MemoryStore(message.SerializeToString()), request)
     except EncodeError as error:
         raise ModelError("a GraphDef can't hold more than 2 GB") from error
+
+
+def clear_devices(graph: Any) -> None:
+    """In the message, so that it also holds for functions and initializers that are passed on unread."""
+    for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
+        for node in nodes:
+            node.ClearField("device")
 
 
 def _is_meta_graph(source: Source) -> bool:

@@ -73,6 +73,9 @@ class Annotator:
             self.describe(info, name, value, old)
         else:
             info.CopyFrom(old)
+            info.name = name
+            if value.dtype in CODES and value.producer.edited and isinstance(value.producer, Input):
+                info.type.tensor_type.elem_type = CODES[value.dtype]
             if sizes := old.type.tensor_type.shape.dim:
                 del info.type.tensor_type.shape.dim[:]
                 info.type.tensor_type.shape.dim.extend(self._model.redeclared(name, sizes, type(sizes[0])()))
@@ -103,7 +106,7 @@ class Annotator:
 def _is_specialized(model: Model) -> bool:
     """Whether the user has bound an input or fixed a size. Only then does a number take the place of a name."""
     source = model.source.graph
-    inputs = {value.name: value for value in model.graph.inputs}
+    inputs = {model.old_names.get(value.name or "", value.name): value for value in model.graph.inputs}
     constants = {tensor.name for tensor in source.initializer}
     for info in source.input:
         if info.name in inputs:

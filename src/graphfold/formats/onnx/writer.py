@@ -187,7 +187,7 @@ class Writer:
         is_by_declaration = isinstance(loop, Loop) and not loop.stacks_results
         first_declared = len(graph.inputs) - 1 if is_by_declaration else len(outputs)
         for index, (name, value) in enumerate(zip(outputs, graph.outputs, strict=True)):
-            before = source.output[index] if by_position else old.get(name)
+            before = source.output[index] if by_position else old.get(self.model.old_names.get(name, name))
             if before is not None and before.HasField("type") and index >= first_declared:
                 proto.output.add(name=name, type=before.type)
             else:

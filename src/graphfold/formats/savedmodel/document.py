@@ -45,9 +45,10 @@ class SavedModelDocument(Document):
         self.nbytes = sum(path.stat().st_size for path in self.data_files if path.is_file())
         open_checkpoint = cache(lambda: Checkpoint(lambda name: folder.member(file, name)))
         try:
-            self.metas = [
-                MetaGraph(proto, self.payloads) for proto in self.payloads.parse(SavedModel, source).meta_graphs
-            ]
+            protos = self.payloads.parse(SavedModel, source).meta_graphs
+            for proto in protos if request.clears_devices else ():
+                graphdef.clear_devices(proto.graph_def)
+            self.metas = [MetaGraph(proto, self.payloads) for proto in protos]
             self.metas = self._chosen()
             for meta in self.metas:
                 meta.select(open_checkpoint)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from graphfold.formats.graphdef import GraphDefDocument, attributes
 from graphfold.formats.graphdef.reader import Reader
 from graphfold.formats.graphdef.schema import Proto
 from graphfold.formats.payloads import Piece
+from graphfold.formats.savedmodel import signatures
 from graphfold.formats.savedmodel.graphs import bodies, node_name
 from graphfold.formats.savedmodel.metagraph import MetaGraph
 from graphfold.formats.savedmodel.restoring import is_resource
@@ -20,6 +20,7 @@ from graphfold.formats.savedmodel.signatures import Port, ports
 from graphfold.formats.savedmodel.weights import is_weight
 from graphfold.ir.graph import Constant, Input, Node, Value
 from graphfold.ir.tensor import Tensor
+from graphfold.ops.graphdef.types import CODES
 
 if TYPE_CHECKING:
     from graphfold.formats.savedmodel.document import SavedModelDocument
@@ -68,7 +69,7 @@ class Entry(GraphDefDocument):
 
     def written(self) -> tuple[Proto, Proto]:
         """The graph with the tensors' own names, and the signature as it now is."""
-        signature, graph = deepcopy(self.signature), self.model.graph
+        signature, graph = signatures.rekeyed(self.signature, self.model.old_names), self.model.graph
         inputs, outputs = ports(signature.inputs), ports(signature.outputs)
         fed = {node.name: node.output for node in graph.nodes if isinstance(node, Input)}
         is_narrowed = any(value.producer.edited for value in fed.values())
@@ -78,6 +79,9 @@ class Entry(GraphDefDocument):
                     raise OptionError(f"input {port.key!r} has several parts, so all of them must be bound or none")
             elif value.producer.edited:
                 self._reshape(name, port, value)
+                if value.dtype is not None and port.dtype != CODES[value.dtype]:
+                    signatures.require_whole(name, port)
+                    port.info.dtype = CODES[value.dtype]
         for key in {port.key for port in inputs.values() if node_name(port.tensor) not in fed}:
             del signature.inputs[key]
             signature.defaults.pop(key, None)
@@ -87,7 +91,7 @@ class Entry(GraphDefDocument):
             port = outputs[name]
             if named.setdefault(self.dialect.tensor_name(port.tensor), value) is not value:  # One has been changed.
                 port.point_at(f"{taken.claim(node_name(port.tensor))}:0")
-            if is_narrowed or name in self.model.relaid or name in self.model.sliced:
+            if is_narrowed or self.model.old_names.get(name, name) in (*self.model.relaid, *self.model.sliced):
                 self._reshape(name, port, value)
             names.append(self.dialect.tensor_name(port.tensor))
         return self._write(names), signature

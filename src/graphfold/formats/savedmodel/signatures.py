@@ -1,8 +1,10 @@
 """A signature as a graph of its own: what its outputs need, from the tensors that it feeds."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import NamedTuple
 
+from graphfold.errors import OptionError
 from graphfold.formats.document import Namespace
 from graphfold.formats.graphdef import attributes
 from graphfold.formats.graphdef.reader import PLACEHOLDERS
@@ -53,6 +55,26 @@ def _parts(key: str, name: str, info: Proto) -> Iterator[tuple[str, Port]]:
     else:
         shape = attributes.decode_shape(info.tensor_shape) if info.HasField("tensor_shape") else None
         yield name, Port(key, info, "name", info.dtype, shape)
+
+
+def require_whole(name: str, port: Port) -> None:
+    if name != port.key.removesuffix(":0"):
+        raise OptionError(f"{name!r} is a part of {port.key!r}, so its name and its type can't be changed")
+
+
+def rekeyed(signature: Proto, old_names: Mapping[str, str]) -> Proto:
+    """A copy in which inputs and outputs have these new keys."""
+    result, keys = deepcopy(signature), {}
+    for side in (ports(signature.inputs), ports(signature.outputs)):
+        for new, old in old_names.items():
+            if old in side:
+                require_whole(old, side[old])
+                keys[side[old].key] = new
+    for field in ("inputs", "outputs", "defaults") if keys else ():
+        result.ClearField(field)
+        for key, item in getattr(signature, field).items():
+            getattr(result, field)[keys.get(key, key)].CopyFrom(item)
+    return result
 
 
 def needed(index: Index, signature: Proto) -> list[Proto]:

@@ -12,6 +12,7 @@ from graphfold.ops.graphdef import flow, functional, table
 class GraphDefDialect(Dialect):
     name = "graphdef"
     constant_op = "Const"
+    input_op = "Placeholder"
     index_dtype = dtypes.INT32
     runs_every_node = False
     names_nodes = True

@@ -61,7 +61,7 @@ def route(node: Op, result: Value, demand: Demand) -> Route | None:
         return _through_reshape(node, shape, demand)
     if isinstance(node, fused.InstanceNorm) and demand.axis + demand.width == 2 and _is_uniform(node, shape, demand):
         return _through_uniform_norm(node, shape, demand)
-    carriage = _carriage(node, result)
+    carriage = carriage_of(node, result)
     if carriage is not None and (wants := _carried(node, carriage, shape, demand)) is not None:
         return Route(wants, lambda shop, inputs: _on(node, shop, inputs))
     if not demand.is_plain(shape):
@@ -116,7 +116,7 @@ def _carried(node: Op, carriage: Carriage, shape: Shape, demand: Demand) -> dict
     return wants or None
 
 
-def _carriage(node: Op, result: Value) -> Carriage | None:
+def carriage_of(node: Op, result: Value) -> Carriage | None:
     axes = range(result.rank or 0)
     if isinstance(node, _MAPPED):
         return _from_axis_map(node, result)
