@@ -109,6 +109,8 @@ class Node:
     device = ""
     source: Any = None
     """What a format read it from, for the fields that the IR has no place for."""
+    copy_of: Node | None = None
+    """The node that it was made from, for reports."""
     edited = False
     """Its attributes may differ from those of `source`."""
     keep = False

@@ -62,6 +62,7 @@ class Builder:
             node.op_type, list(node.inputs if inputs is None else inputs), outputs or len(node.outputs), node.attrs
         )
         copy.domain, copy.version, copy.source, copy.device = node.domain, node.version, node.source, node.device
+        copy.copy_of = node
         if not outputs:
             for new, old in zip(copy.outputs, node.outputs, strict=True):
                 new.name = "" if old.name == "" else None

@@ -91,7 +91,7 @@ class Instance(Copier):
 
 def blank_copy(node: Node) -> Node:
     copy = type(node)(node.op_type, [], len(node.outputs), node.attrs)
-    copy.source, copy.edited = node.source, node.edited
+    copy.source, copy.edited, copy.copy_of = node.source, node.edited, node
     return copy
 
 

@@ -67,7 +67,7 @@ class Call(calls.Call):
             constant.tensor = content
             return constant
         copy = references[0].kind(node.op_type, [], len(node.outputs), attrs)
-        copy.source, copy.edited = node.source, True
+        copy.source, copy.edited, copy.copy_of = node.source, True, node
         return copy
 
 
