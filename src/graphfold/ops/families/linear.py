@@ -7,6 +7,7 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.op import Op, PartialShape
 from graphfold.ops.params import Param
 
@@ -169,6 +170,12 @@ class Conv(Convolution):
         """The same op with a kernel of another size, or with other input channels."""
         return build.clone(self, [x, weights, *self.inputs[2:]] if keeps_bias else [x, weights])
 
+    def transposed(
+        self, build: Builder, x: Value, weights: Tensor, sliding: Sequence[Sliding], *, keeps_bias: bool
+    ) -> Value | None:
+        """A transposed convolution of one group, whose weights are laid out as this node's. Its padding crops."""
+        return None
+
 
 class ConvTranspose(Convolution):
     pass
@@ -183,7 +190,10 @@ class MaxPool(Pool):
 
 
 class AveragePool(Pool):
-    pass
+    @classmethod
+    def build(cls, build: Builder, x: Value, window: Sequence[int]) -> Value:
+        """At every position where the whole window fits, in the dialect's usual layout."""
+        raise NotImplementedError
 
 
 class GlobalPool(Spatial):

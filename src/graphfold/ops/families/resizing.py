@@ -28,6 +28,21 @@ class Resize(Op):
     def changes_nothing(self) -> bool:
         return False
 
+    @property
+    def repeats(self) -> Sequence[int] | None:
+        """How many times in a row it gives each element along each axis, if that is all that it does."""
+        shape, result = self.x.shape, self.output.shape
+        if self.interpolates or shape is None or result is None:
+            return None
+        # With other factors, positions that are computed in floats can fall short of a whole number.
+        ratios = map(dims.exact_quotient, result, shape)
+        repeats = [times for times in ratios if isinstance(times, int) and times in (1, 2, 4)]
+        return repeats if len(repeats) == len(shape) and self._rounds_down(repeats) else None
+
+    def _rounds_down(self, factors: Sequence[int]) -> bool:
+        """Whether position i of the result is i // factor of the input, where the sizes have these ratios."""
+        return False
+
     def averages_pixels(self, channel_axis: int) -> bool:
         """Whether each result is a mean, with no negative weight, of elements of its own image and channel."""
         return False

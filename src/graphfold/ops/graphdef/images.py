@@ -26,6 +26,9 @@ class Resize(Pure, resizing.Resize):
         batch, _, _, channels = sizes(self.x, 4)
         return [(batch, *(stated_shape(self.inputs[1]) or (None, None)), channels)]
 
+    def _rounds_down(self, factors: Sequence[int]) -> bool:
+        return not self.attrs.get("align_corners")
+
     def averages_pixels(self, channel_axis: int) -> bool:
         is_plain = self.op_type in ("ResizeBilinear", "ResizeNearestNeighbor")
         return is_plain and channel_axis == 3 and self.x.dtype is self.output.dtype

@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from graphfold.ir import dims
+from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.axes import AxisMap, Order
 from graphfold.ops.families import linear
+from graphfold.ops.families.elementwise import Add, Mul
+from graphfold.ops.families.generating import ShapeOf
 from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.selecting import as_size
 from graphfold.ops.graphdef.base import Formatted, Varying, clone_with, margins, stated_shape
@@ -126,6 +129,21 @@ class Conv(_Padding, _Convolution, linear.Conv):
         groups = factors.reshape(-1, shape[-2]).T
         return groups if groups.shape[1] == 1 else np.repeat(groups, shape[-1] // groups.shape[1], axis=1)
 
+    def transposed(
+        self, build: Builder, x: Value, weights: Tensor, sliding: Sequence[Sliding], *, keeps_bias: bool
+    ) -> Value | None:
+        is_plain = self.op_type == "Conv2D" and self.channels_last and all(axis.padding == (0, 0) for axis in sliding)
+        if not is_plain or x.dtype is not dtypes.FLOAT32:
+            return None
+        strides = (1, *(axis.stride for axis in sliding), 1)
+        margin = [0, *(size - stride for size, stride in zip(weights.shape[:2], strides[1:3], strict=True))]
+        shape = build.make(ShapeOf, x, dtype=build.dialect.index_dtype)
+        shape = build.make(Mul, shape, build.ints([*strides[:3], 0]))
+        shape = build.make(Add, shape, build.ints([*margin, weights.shape[-1]]))
+        inputs = [shape, build.constant(weights.transposed((0, 1, 3, 2))), x]
+        attrs = {"strides": strides, "padding": "VALID", "data_format": "NHWC"}
+        return build.clone(ConvTranspose("Conv2DBackpropInput", inputs, 1, attrs)).output
+
     @property
     def can_dilate(self) -> bool:
         """On a CPU only Conv2D can, and only in a TensorFlow that writes the attribute."""
@@ -219,7 +237,10 @@ class Pool(Varying, _Windowed, linear.Pool):
 
 
 class AvgPool(Pool, linear.AveragePool):
-    pass
+    @classmethod
+    def build(cls, build: Builder, x: Value, window: Sequence[int]) -> Value:
+        attrs = {"ksize": (1, *window, 1), "strides": (1, 1, 1, 1), "padding": "VALID", "data_format": "NHWC"}
+        return build.clone(cls("AvgPool", [x], 1, attrs)).output
 
 
 class MaxPool(_Padding, Pool, linear.MaxPool):

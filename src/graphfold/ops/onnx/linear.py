@@ -8,6 +8,7 @@ from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.axes import AxisMap, Order, moved, same_axes
 from graphfold.ops.families import linear
 from graphfold.ops.families.linear import Sliding
@@ -24,6 +25,7 @@ class _Windowed(linear.Windowed):
     pads = Attr[Ints]("pads", ())
     auto_pad = Attr("auto_pad", "NOTSET")
     strides = StatedAttr[Ints]("strides", ())
+    stated_kernel = Attr[Ints]("kernel_shape", ())
 
     @property
     def kernel(self) -> Sequence[Dim] | None:
@@ -116,7 +118,6 @@ class Conv(_Convolution, linear.Conv):
     per_output_channel = _Convolution._along_first_axis
     per_input_channel = _Convolution._along_second_axis
     kernel_axis, input_axis, output_axis = 2, 1, 0
-    stated_kernel = Attr[Ints]("kernel_shape", ())
 
     def on_channels(self, build: Builder, inputs: Sequence[Value]) -> Conv:
         channels = (inputs[0].shape or (None, None))[1]
@@ -129,6 +130,18 @@ class Conv(_Convolution, linear.Conv):
 
     def with_padding(self, build: Builder, x: Value, padding: Sequence[tuple[int, int]]) -> Value:
         return self._padded(build, x, padding)
+
+    def transposed(
+        self, build: Builder, x: Value, weights: Tensor, sliding: Sequence[Sliding], *, keeps_bias: bool
+    ) -> Value | None:
+        if not build.supports(linear.ConvTranspose, x.dtype):
+            return None
+        kernel, strides, _, padding = zip(*sliding, strict=True)
+        pads = [pair[side] for side in (0, 1) for pair in padding]
+        filters = build.constant(weights.transposed((1, 0, *range(2, len(weights.shape)))))
+        node = ConvTranspose("ConvTranspose", [x, filters, *self.inputs[2 : 2 + keeps_bias]], 1, {})
+        node.version = self.version
+        return build.clone(node, stated_kernel=kernel, strides=strides, pads=pads).output
 
 
 class ConvTranspose(_Convolution, linear.ConvTranspose):
@@ -196,6 +209,10 @@ class MaxPool(Pool, linear.MaxPool):
 
 class AveragePool(Pool, linear.AveragePool):
     counts_padding = Attr("count_include_pad", 0)
+
+    @classmethod
+    def build(cls, build: Builder, x: Value, window: Sequence[int]) -> Value:
+        return build.make(linear.AveragePool, x, stated_kernel=tuple(window), strides=(1,) * len(window))
 
     @property
     def padding_fill(self) -> float | None:

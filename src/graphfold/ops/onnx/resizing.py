@@ -41,6 +41,15 @@ class Resize(resizing.Resize):
             return False
         return self._spares_other_axes
 
+    def _rounds_down(self, factors: Sequence[int]) -> bool:
+        stated = zip(self._listed(len(factors)), self._scales or (), strict=False)
+        if not self._spares_other_axes or any(scale != factors[axis] for axis, scale in stated):
+            return False
+        rounding = self.attrs.get("nearest_mode", "round_prefer_floor")
+        if self.coordinates == "asymmetric":
+            return rounding == "floor" or (rounding == "round_prefer_floor" and max(factors) <= 2)
+        return self.version < 11 or ("half_pixel" in self.coordinates and rounding.startswith("round"))
+
     def averages_pixels(self, channel_axis: int) -> bool:
         worked = self.worked_axes
         is_plain = self.mode in ("nearest", "linear") and not self.attrs.get("antialias", 0)

@@ -16,6 +16,7 @@ from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families import fused
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.indexing import GatherND
+from graphfold.ops.families.linear import AveragePool, ConvTranspose
 from graphfold.ops.families.reducing import Softmax
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.families.resizing import Resize
@@ -36,6 +37,7 @@ _MOST_VARIED = 4
 """So many sizes are varied together."""
 _STEPS: list[tuple[tuple[type[Node], ...], int]] = [
     ((Resize, Softmax, fused.LogSoftmax), 60),
+    ((ConvTranspose, AveragePool), 50),
     ((ew.Erf, ew.Exp, ew.Tanh, ew.Sigmoid, ew.Pow, fused.Log, fused.Gelu, fused.Normalization), 20),
 ]
 """What an element of these ops' results takes beyond its bytes, in multiply-adds."""
@@ -90,7 +92,7 @@ class Cost:
         for factors in node.multiply_adds() if isinstance(node, Op) else ():
             yield traits.multiply_add_ns, factors
         for families, steps in _STEPS:
-            if isinstance(node, families):
+            if isinstance(node, families) and (not isinstance(node, Resize) or node.interpolates):
                 yield traits.multiply_add_ns * steps, node.output.shape or ()
 
     def _grid(self, shapes: Iterable[Shape]) -> Iterator[Sizes]:

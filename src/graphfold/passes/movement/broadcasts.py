@@ -25,13 +25,13 @@ def needless_expand(node: Elementwise, rw: Rewriter) -> Replacement:
         if isinstance(operand.producer, (Expand, Fill, Tile, Reshaping)) and node.broadcasts:
             if not rw.gates.reaches(operand, node) and not isinstance(operand.producer, Fill):
                 continue
-            shapes = [_shape_before(operand), *(other.shape for other in data[:index] + data[index + 1 :])]
+            shapes = [shape_before(operand), *(other.shape for other in data[:index] + data[index + 1 :])]
             if None not in shapes and dims.broadcast_shapes(shapes) == node.output.shape:  # type: ignore[arg-type]
                 return rw.with_data(node, *data[:index], _before(operand, rw), *data[index + 1 :])
     return None
 
 
-def _shape_before(value: Value) -> Shape | None:
+def shape_before(value: Value) -> Shape | None:
     """The shape of what `value` is a broadcast of."""
     node = value.producer
     if isinstance(node, Fill):
@@ -61,7 +61,7 @@ def expand_last(node: Elementwise, rw: Rewriter) -> Replacement:
         return None
     (operand,) = varying
     is_scalar = all(other is operand or other.size == 1 for other in node.data)
-    if len(operand.uses) > 1 or _shape_before(operand) is None or not is_scalar or not node.broadcasts:
+    if len(operand.uses) > 1 or shape_before(operand) is None or not is_scalar or not node.broadcasts:
         return None
     target = expand.inputs[1 if isinstance(expand, Expand) else 0]
     if (operand.rank or 0) > rw.traits.most_broadcast_axes or operand.rank != node.output.rank:
@@ -87,7 +87,7 @@ def takes_any_elements(node: Elementwise) -> bool:
 @rule(Expand, reading=(Expand, Fill, Tile, Reshaping))
 def expand_chain(node: Expand, rw: Rewriter) -> Replacement:
     """Expand(Expand(x)) = Expand(x) when the outer target alone gives the same shape."""
-    small, target = _shape_before(node.x), node.inputs[1].entries
+    small, target = shape_before(node.x), node.inputs[1].entries
     if (
         small is None
         or target is None

@@ -1,0 +1,1 @@
+"""Linear ops merge, commute and regroup, where the one cost says that it pays."""
