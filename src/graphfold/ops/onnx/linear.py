@@ -25,6 +25,7 @@ class _Windowed(linear.Windowed):
     pads = Attr[Ints]("pads", ())
     auto_pad = Attr("auto_pad", "NOTSET")
     strides = StatedAttr[Ints]("strides", ())
+    dilations = Attr[Ints]("dilations", ())
     stated_kernel = Attr[Ints]("kernel_shape", ())
 
     @property

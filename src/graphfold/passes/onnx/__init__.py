@@ -10,6 +10,7 @@ GATES = Gates
 TABLE = [
     Listed("sequences", "onnx.sequences", "SequenceAt ConcatFromSequence SplitToSequence OptionalGetElement"),
     Listed("casts", "onnx.quantizing", "Quantize"),
+    Listed("convolutions", "onnx.dilation", "DepthToSpace"),
     Listed("no-ops", "onnx.recurrent", "Recurrent"),
     Listed("shapes", "onnx.resizing", "Resize"),
 ]
