@@ -13,7 +13,7 @@ from graphfold.ops import axes
 from graphfold.ops.families.control import Conditional
 from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.generating import Measure
-from graphfold.ops.families.matmul import MatMul
+from graphfold.ops.families.matmul import MatMul, PackedMatMul
 from graphfold.ops.families.reducing import Reduce
 from graphfold.ops.families.reshaping import Reshaping, Transpose
 from graphfold.ops.op import Op
@@ -163,13 +163,13 @@ def _last_position(report: Report) -> Iterator[Hint]:
             )
 
 
-def _last_product(value: Value) -> MatMul | None:
+def _last_product(value: Value) -> Op | None:
     """The one that gives this value, but for a bias, a scale or a change of shape that nothing else reads."""
     for _ in range(_MOST_STEPS):
         node = value.producer
         if node.keep or len(value.uses) > 1:
             break
-        if isinstance(node, MatMul):
+        if isinstance(node, (MatMul, PackedMatMul)):
             return node
         data = [x for x in node.data if x.tensor is None] if isinstance(node, (Elementwise, Reshaping)) else []
         if len(data) != 1:

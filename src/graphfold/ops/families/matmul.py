@@ -109,6 +109,10 @@ class Gemm(MatMul):
         yield [y if self.bias is None or not self.beta else build.make(Add, y, scaled(self.bias, self.beta))]
 
 
+class PackedMatMul(Op):
+    """The product of its first input's rows with a matrix that it keeps in a form of its own."""
+
+
 class Einsum(Op):
     data_slots = slice(0, None)
     equation: Param[str]

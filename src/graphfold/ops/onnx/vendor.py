@@ -6,7 +6,7 @@ from graphfold.ir import dtypes
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
-from graphfold.ops.families.matmul import product_work
+from graphfold.ops.families.matmul import PackedMatMul, product_work
 from graphfold.ops.onnx.long_tail import Positionwise, SameShape
 from graphfold.ops.op import Op, PartialShape, TensorType
 
@@ -52,7 +52,11 @@ class SkipNormalization(_Unfolded):
         return [(self.x.dtype, self.x.shape), (None, None), (None, None), (self.x.dtype, self.x.shape)]
 
 
-class MatMulNBits(_Unfolded):
+class MatMulNBits(SameShape, PackedMatMul):
+    @property
+    def foldable(self) -> bool:
+        return False
+
     def infer_shape(self) -> PartialShape:
         return (*self.x.shape[:-1], self.attrs["N"]) if self.x.shape else None
 

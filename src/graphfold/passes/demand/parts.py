@@ -14,7 +14,7 @@ MOST_LISTED = 1 << 18
 
 
 class Positions(NamedTuple):
-    """In ascending order, and a range if they are evenly spaced. On a dynamic axis, negative ones count from its end."""
+    """Ascending, and a range if they are evenly spaced. On a dynamic axis, negative ones count from its end."""
 
     items: Sequence[int]
 

@@ -18,7 +18,7 @@ from graphfold.ir.graph import Value
 from graphfold.ops.families import fused, linear
 from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.generating import Fill
-from graphfold.ops.families.matmul import Einsum, Gemm, MatMul
+from graphfold.ops.families.matmul import Einsum, Gemm, MatMul, PackedMatMul
 from graphfold.ops.families.quantizing import MatMulInteger
 from graphfold.ops.families.reducing import Reduce, Softmax
 from graphfold.ops.families.reshaping import Reshaping, Transpose
@@ -128,6 +128,8 @@ def carriage_of(node: Op, result: Value) -> Carriage | None:
         return Carriage([axes], node.perm)
     if isinstance(node, (MatMul, MatMulInteger)):
         return _of_product(node, len(axes))
+    if isinstance(node, PackedMatMul):
+        return Carriage([axes], axes, axes[-1:])
     if isinstance(node, Einsum) and (terms := node.terms) is not None:
         return Carriage(terms[:-1], terms[-1])
     if isinstance(node, Gather) and (axis := node.position) is not None and (count := node.indices.rank) is not None:
