@@ -52,7 +52,7 @@ def assert_untouched(model, **options):
         "p = MatMul(x, w)  s = Softmax <axis=-1> (p)  h = Concat <axis=2> (s, x)",
         "p = MatMul(x, w)  m = ReduceMean(p, back)  h = Sub(p, m)",
         "t = Transpose <perm=[0,2,1]> (x)  p = MatMul(w, t)  s = Sin(p)  h = Transpose <perm=[0,2,1]> (s)",
-        "r = Reshape(x, rows)  p = Gemm(r, w, b)  t = Tanh(p)  s = Shape(x)  h = Reshape(t, s)",
+        "r = Reshape(x, rows)  p = Gemm(r, w, b)  t = Tanh(p)  s = Shape(x)  h = Reshape <allowzero=1> (t, s)",
         'h = Einsum <equation="bti,ij->btj"> (x, w)',
     ],
 )
