@@ -60,7 +60,9 @@ def test_the_last_token_alone_is_computed(work):
     assert left(tokens(f"{work} {LAST}"), sizes=LENGTHS) == 1 / 128
 
 
-@pytest.mark.parametrize(("start", "stop", "step", "kept"), [(-1, FAR, 1, 1), (0, 4, 1, 4), (-6, -2, 1, 4), (1, FAR, 2, 64)])
+@pytest.mark.parametrize(
+    ("start", "stop", "step", "kept"), [(-1, FAR, 1, 1), (0, 4, 1, 4), (-6, -2, 1, 4), (1, FAR, 2, 64)]
+)
 def test_a_slice_is_right_where_the_axis_is_short_or_empty(start, stop, step, kept):
     bounds = {"from": ints(start), "to": ints(stop), "by": ints(step)}
     model = tokens(f"{DENSE} y = Slice(h, from, to, one, by)", "float[?, ?, ?] y", **bounds)
@@ -187,7 +189,9 @@ def test_a_crop_needs_only_its_windows(window, start, stop):
 
 
 @pytest.mark.parametrize("size", [33, "S"])
-@pytest.mark.parametrize("reader", ["Conv <strides=[2,2]> (r, point)", "MaxPool <kernel_shape=[1,1], strides=[2,2]> (r)"])
+@pytest.mark.parametrize(
+    "reader", ["Conv <strides=[2,2]> (r, point)", "MaxPool <kernel_shape=[1,1], strides=[2,2]> (r)"]
+)
 def test_a_stride_moves_to_the_convolution_in_front(reader, size):
     assert left(image(f"{CONVOLVED} y = {reader}", size), sizes=[{"S": 1}, {"S": 6}, {"S": 7}]) < 0.36
 
