@@ -99,7 +99,9 @@ class Subject:
             name = min(fixed, key=lambda name: sketch.inputs[name].rank) if way else dice.choice(fixed)
             return {"bind": {name: sketch.feed(0)[name]}}
         if way in (2, 3) and sketch.format == "onnx":
-            return {"opset": dice.randint(sketch.opset, 24)}
+            return {"opset": dice.randint(sketch.opset, 24) if way == 2 else dice.randint(7, sketch.opset)}
+        if way == 15:
+            return {"float16": True}
         ends = (
             {name: sketch.inputs[name] for name in names}
             if way == 4
@@ -164,7 +166,7 @@ class Subject:
             result = document.to_message(type(self.message))
         if result is None:
             return []
-        for run in self.runs:
+        for run in () if self.options.float16 else self.runs:
             _check_inference(named, run)
         if (fault := self._judge(document, result)) is not None:
             if changes:
@@ -173,7 +175,7 @@ class Subject:
             raise fault
         with crashes_as_faults():
             again = pipeline.run(formats.from_message(result, self.plain.request), self.plain).journal.changes
-        if again:
+        if again and not self.options.float16:
             raise Fault("unsettled", f"a second run changes {again[0].site.op_type}", again[0].rule)
         return [change.rule for change in changes]
 
@@ -206,7 +208,8 @@ class Subject:
                 found = session.run({name: array for name, array in feed.items() if name in inputs}, self.names)
                 for x, name in zip(self.outputs, self.names, strict=True):
                     expected = _turned(run.values[name], options.output_layout.get(name))
-                    if difference := _difference(x, expected, found[name], run):
+                    judge = _half_difference if options.float16 else _difference
+                    if difference := judge(x, expected, found[name], run):
                         return Fault("different", f"{name} {difference}, on {_shapes(run)}")
         except RunError as error:
             return Fault("fails", str(error))
@@ -283,6 +286,19 @@ def _difference(x, expected, found, run):
             return "has a zero of the other sign"
     difference = comparison.difference(expected, found, _tolerance(x, run))
     return difference and difference.text
+
+
+def _half_difference(x, expected, found, run):
+    """Any step may turn, so only what is finite must stay so, on ordinary inputs."""
+    if expected.dtype != found.dtype:
+        return f"is {found.dtype}"
+    is_ordinary = run.world != SPECIAL_WORLD and all(np.isfinite(array).all() for array in run.floats)
+    return (
+        is_ordinary
+        and found.dtype.kind == "f"
+        and np.isfinite(expected).all() > np.isfinite(found).all()
+        and "is not finite"
+    )
 
 
 def _tolerance(x, run):

@@ -73,10 +73,13 @@ def lower_opset(context: Context, version: int) -> None:
 
 
 def _decompose(rw: Rewriter, node: Node, version: int) -> bool:
+    def is_fit(each: Node) -> bool:
+        return not _obstacle(each, version) and not _misfit(Draft(each, version), KERNELS[each.op_type, each.version])
+
     rw.site = node
     for values in node.decompositions(rw) if isinstance(node, Op) else ():
         rw.replace_outputs(node, values)
-        rw.require(lambda _, added: not node.alive and not any(_obstacle(each, version) for each in added))
+        rw.require(lambda _, added: not node.alive and all(map(is_fit, added)))
         if rw.commit():
             return True
     rw.commit()
@@ -250,7 +253,7 @@ def _clip_11(draft: Draft) -> None:
     """A limit that is left out is the largest float32 there, whatever the type."""
     for position, name, sign in (2, "max", 1), (1, "min", -1):
         for bound in draft.take(position, name) or [sign * math.inf] * (draft.x.dtype is dtypes.FLOAT64):
-            draft.set(**{name: _as_attribute(bound, name)})
+            draft.set(**{name: _as_attribute(min(bound, draft.get("max", math.inf)), name)})
 
 
 def _as_attribute(number: float, name: str) -> float:
