@@ -9,7 +9,7 @@ from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Value
 from graphfold.ir.tensor import ArrayTensor, Tensor
 from graphfold.ops.families.indexing import Lookup
-from graphfold.ops.families.reshaping import Reshape
+from graphfold.ops.families.reshaping import Reshape, Reshaping
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.families.slicing import Cut, Slice
 from graphfold.passes.demand.parts import Computed, Demand, Part, Positions
@@ -83,6 +83,8 @@ class Workshop:
 
     def reshape(self, x: Value, shape: Shape) -> Value:
         rw = self.rw
+        if (before := x.made_by(Reshaping)) and before.x.shape == shape and not before.is_pinned:
+            return before.x
         result = reshape_by_constants(rw, x, shape)
         if result is None:
             self.show([x])
