@@ -7,6 +7,7 @@ w[3, 4], p[3, 4]          random weights, and positive ones
 flags[3, 4]               a random constant of bools
 1, 0.5, [1, 2], None      constants of int64 and float32, and an input that is left out
 outputs=2                 makes an op give a tuple
+axes=[1], split=[2, 2]    an attribute or an input, as the opset has it
 13: ...                   the opset, which is otherwise 18
 """
 
@@ -31,8 +32,9 @@ class _Subscripted:
 
 
 class _Names(dict):
-    def __init__(self):
+    def __init__(self, opset):
         super().__init__({name: name for name in SIZES}, np=np)
+        self.opset = opset
         self.inputs, self.nodes, self.constants = {}, [], []
         self |= {name: TensorProto.DataType.Value(name) for name in ("FLOAT", "DOUBLE", "INT32", "INT64", "BOOL")}
         self |= {name: _Subscripted(partial(self.input, name)) for name in "xyzij"}
@@ -60,6 +62,8 @@ class _Names(dict):
         return name
 
     def node(self, op_type, *operands, outputs=0, **attrs):
+        slots = [slot.name for slot in onnx.defs.get_schema(op_type, self.opset).inputs]
+        operands += tuple(attrs.pop(name) for name in slots[1:2] if name in attrs)
         names = [f"v{len(self.nodes)}_{index}" for index in range(outputs or 1)]
         attrs = {key: numpy_helper.from_array(a) if isinstance(a, np.ndarray) else a for key, a in attrs.items()}
         self.nodes.append(helper.make_node(op_type, list(map(self.operand, operands)), names, **attrs))
@@ -68,7 +72,7 @@ class _Names(dict):
 
 def model_of(formula):
     opset, expression = re.fullmatch(r"(?:(\d+): )?(.*)", formula, re.DOTALL).groups("18")
-    names = _Names()
+    names = _Names(int(opset))
     results = eval(expression, {}, names)
     outputs = [onnx.ValueInfoProto(name=name) for name in ([results] if isinstance(results, str) else results)]
     graph = helper.make_graph(names.nodes, "g", list(names.inputs.values()), outputs, names.constants)

@@ -87,6 +87,10 @@ class RealAttr(Attr[float]):
         super().write(build, node, float(np.float32(setting)))
 
 
+class StatedReal(RealAttr, StatedAttr[float]):
+    pass
+
+
 class _Operand[T](Param[T | None]):
     """Integers in an input: None if they are known only at run time.
 

@@ -176,6 +176,14 @@ class Mul(Elementwise):
     on_sizes = operator.mul
     commutative = True
 
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """The other way round, or with a half moved from one factor to the other, which does not round."""
+        yield [build.with_data(self, *self.data[::-1])]
+        for x, halved in self.either_order():
+            pair = halved.producer.split_constant() if halved.made_by(Mul) else None
+            if pair is not None and pair[1].scalar == 0.5:
+                yield [build.make(Mul, build.make(Mul, x, pair[1]), pair[0])]
+
 
 class Div(Elementwise):
     """On integers it rounds toward zero."""

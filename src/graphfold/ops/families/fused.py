@@ -264,6 +264,7 @@ class InstanceNorm(Normalization):
         return range(1, 2)
 
     def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield build.clone(self, epsilon=self.epsilon).outputs
         rank = self.x.rank or 0
         if rank == 3:
             yield [build.squeeze(build.with_data(self, build.unsqueeze(self.x, [3])), [3])]

@@ -11,7 +11,7 @@ from graphfold.ops.onnx import elementwise, reducing
 from graphfold.ops.onnx.long_tail import SameShape
 from graphfold.ops.onnx.types import TypeAttr
 from graphfold.ops.op import TensorType, axes_in
-from graphfold.ops.params import Attr, Ints, RealAttr
+from graphfold.ops.params import Attr, Ints, RealAttr, StatedReal
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -99,7 +99,7 @@ class _PerImage(SameShape):
 
 
 class InstanceNorm(_PerImage, family.InstanceNorm):
-    epsilon = RealAttr("epsilon", 1e-5)
+    epsilon = StatedReal("epsilon", 1e-5)
 
 
 class GroupNorm(_PerImage, family.GroupNorm):

@@ -15,7 +15,7 @@ from graphfold.ops.families.linear import Sliding
 from graphfold.ops.families.reducing import ReduceMean
 from graphfold.ops.onnx.movement import Pad
 from graphfold.ops.op import Op, PartialShape, TensorType
-from graphfold.ops.params import Attr, Ints, RealAttr, StatedAttr
+from graphfold.ops.params import Attr, Ints, StatedAttr, StatedReal
 
 if TYPE_CHECKING:
     from graphfold.ops.builder import Builder
@@ -253,7 +253,10 @@ class GlobalAveragePool(linear.GlobalAveragePool):
 
 
 class BatchNorm(linear.BatchNorm):
-    epsilon = RealAttr("epsilon", 1e-5)
+    epsilon = StatedReal("epsilon", 1e-5)
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        yield build.clone(self, epsilon=self.epsilon).outputs
 
     @property
     def is_inference(self) -> bool:

@@ -86,10 +86,10 @@ def scale_and_shift_as_batch_norm(node: Op, rw: Rewriter) -> Replacement:
     stored = [narrowed(vector, dtype) for vector in vectors if vector is not None]
     if len(stored) < 2 or not rw.may_grow(node, dtype.bytes_for(4 * shape[1]) - _freed_bytes(chain[:2])):
         return None
-    variance = 1 - rw.native(BatchNorm).epsilon.default  # type: ignore[attr-defined]
-    arrays = [*stored, np.zeros(shape[1], dtype.numpy), np.full(shape[1], variance, dtype.numpy)]
+    epsilon = rw.native(BatchNorm).epsilon.default  # type: ignore[attr-defined]
+    arrays = [*stored, np.zeros(shape[1], dtype.numpy), np.full(shape[1], 1 - epsilon, dtype.numpy)]
     constants = [rw.constant(array) for array in arrays if array is not None]
-    return rw.make(BatchNorm, chain[1].x, *constants) if len(constants) == 4 else None
+    return rw.make(BatchNorm, chain[1].x, *constants, epsilon=epsilon) if len(constants) == 4 else None
 
 
 def _movable(node: Node) -> Step | None:

@@ -2,9 +2,11 @@
 
 from graphfold.ir import dtypes
 from graphfold.ir.graph import Constant, Node, Value
-from graphfold.ops.families.elementwise import Elementwise, Where
+from graphfold.ops.families.control import Conditional
+from graphfold.ops.families.elementwise import Elementwise, Mul, Unary, Where
 from graphfold.ops.families.fused import PRelu, TrailingNormalization
 from graphfold.ops.families.linear import Conv, Windowed
+from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.onnx.elementwise import Cast
 from graphfold.ops.onnx.fused import HardSigmoid
 from graphfold.ops.onnx.linear import AveragePool
@@ -13,6 +15,7 @@ from graphfold.ops.onnx.movement import Gather, Pad, ShapeOf, Slice, Split, Unsq
 from graphfold.ops.onnx.reducing import Normalizing, Reduce
 from graphfold.ops.onnx.resizing import DepthToSpace, Resize
 from graphfold.ops.op import Op
+from graphfold.targets.onnx.patterns import is_gelu_gate, is_standardized
 from graphfold.targets.onnx.tables import form, reads_data
 
 _POOLS = "AveragePool MaxPool"
@@ -90,6 +93,13 @@ def where_broadcasting_else(node: Where) -> bool:
     return then.shape == node.output.shape != otherwise.shape and otherwise.size != 1 and reads_data(node)
 
 
+@form("Mul")
+def regrouped_gelu(node: Mul) -> bool:
+    """a product of three factors, like a Gelu's, whose last is not a constant"""
+    products = [value.producer for value in node.inputs if value.made_by(Mul)] if node.inputs[1].tensor is None else []
+    return any(is_gelu_gate(factor) for product in products for factor in product.inputs)
+
+
 @form("HardSigmoid")
 def hard_sigmoid_without_offset(node: HardSigmoid) -> bool:
     """a HardSigmoid whose beta is 0"""
@@ -114,14 +124,29 @@ def partial_shape(node: ShapeOf) -> bool:
 
 @form("Shape", option="--input-shape")
 def dynamic_shape(node: ShapeOf) -> bool:
-    """the Shape of a tensor with other dynamic sizes than its first"""
-    return not all(isinstance(size, int) for size in (node.x.shape or ())[1:])
+    """the Shape of a tensor with dynamic sizes, other than the first of three or more"""
+    shape = node.x.shape or ()
+    return not all(isinstance(size, int) for size in shape[len(shape) > 2 :])
 
 
 @form("Reshape Transpose")
 def many_axes(node: Op) -> bool:
     """tensors of more than five axes"""
     return (node.output.rank or 0) > 5 and node.x.tensor is None
+
+
+@form("Flatten", option="--input-shape")
+def dynamic_flatten(node: Op) -> bool:
+    """a Flatten of a tensor with several dynamic sizes"""
+    return sum(not isinstance(size, int) for size in node.x.shape or ()) > 1
+
+
+@form("Flatten Reshape Squeeze Transpose Unsqueeze")
+def image_from_branch(node: Op) -> bool:
+    """an image that is reshaped behind an If whose branch ends in a convolution or a pool"""
+    x = _before_activations(node.x)
+    choice = x.made_by(Conditional)
+    return choice is not None and any(_before_activations(end).made_by(Windowed) for end in choice.results(x.index))
 
 
 @form("Unsqueeze")
@@ -279,6 +304,12 @@ def softmax_over_axes(node: Normalizing) -> bool:
     return node.version < 13 and any(size != 1 for size in (node.x.shape or ())[(node.position or 0) + 1 :])
 
 
+@form("Softmax")
+def softmax_without_axis(node: Normalizing) -> bool:
+    """a Softmax over several axes that leaves out the first, as before opset 13"""
+    return "axis" not in node.attrs and softmax_over_axes.applies(node)
+
+
 @form("LogSoftmax")
 def log_softmax_without_axis(node: Normalizing) -> bool:
     """a LogSoftmax that leaves out its axis"""
@@ -289,6 +320,32 @@ def log_softmax_without_axis(node: Normalizing) -> bool:
 def instance_norm_off_image(node: Op) -> bool:
     """an InstanceNormalization of other than four axes"""
     return node.x.rank not in (4, None)
+
+
+@form("BatchNormalization InstanceNormalization")
+def norm_without_epsilon(node: Op) -> bool:
+    """a batch or instance norm that leaves out its epsilon"""
+    return "epsilon" not in node.attrs
+
+
+@form("Mul HardSigmoid")
+def odd_norm_scale(node: Op) -> bool:
+    """a spelt-out layer norm that is scaled by other constants than one for each feature"""
+    if isinstance(node, HardSigmoid):
+        return is_standardized(node.x)
+    pair = node.split_constant()
+    return pair is not None and is_standardized(pair[0]) and (pair[1].shape or ())[-1:] != (pair[0].shape or ())[-1:]
+
+
+@form("Add")
+def odd_norm_parameters(node: Elementwise) -> bool:
+    """a spelt-out layer norm whose scale and shift are not both vectors"""
+    return any(
+        is_standardized(x) and not scale.shape == shift.shape == (x.shape or ())[-1:]
+        for product, shift in node.either_order()
+        if product.made_by(Mul)
+        for x, scale in product.producer.either_order()
+    )
 
 
 @form("LayerNormalization")
@@ -305,9 +362,9 @@ def broadcast_norm_scale(node: TrailingNormalization) -> bool:
 
 
 @form(_TRAILING)
-def norm_of_three_axes(node: TrailingNormalization) -> bool:
-    """a layer or RMS norm over more than two axes"""
-    return len(node.parameter_axes or ()) > 2
+def norm_of_axes(node: TrailingNormalization) -> bool:
+    """a layer or RMS norm over several axes"""
+    return len(node.parameter_axes or ()) > 1
 
 
 # Layers
@@ -317,6 +374,21 @@ def norm_of_three_axes(node: TrailingNormalization) -> bool:
 def product_with_vector(node: Op) -> bool:
     """a MatMul with a vector on the right"""
     return node.inputs[1].rank == 1
+
+
+@form("Add")
+def bias_of_many_axes(node: Elementwise) -> bool:
+    """a bias of more than two axes behind a MatMul with constant weights"""
+    product, bias = node.split_constant() or (None, None)
+    if product is None or bias is None or bias.shape is None or len(bias.shape) < 3 or bias.size != bias.shape[-1]:
+        return False
+    return isinstance(product.producer, MatMul) and product.producer.inputs[1].tensor is not None
+
+
+@form("Gemm")
+def gemm_unlike_layer(node: Gemm) -> bool:
+    """a Gemm that scales, transposes its data, or has neither a bias nor transposed weights"""
+    return (node.alpha, node.beta, node.transpose_a) != (1, 1, 0) or (node.bias is None and not node.transpose_b)
 
 
 @form("Gemm")
@@ -405,10 +477,22 @@ def pool_of_volume(node: Op) -> bool:
     return (node.x.rank or 0) > 4
 
 
+@form("QuantizeLinear")
+def quantized_unsigned(node: Node) -> bool:
+    """data that is quantized to uint8"""
+    return node.output.dtype is dtypes.UINT8 and reads_data(node)
+
+
 @form("DequantizeLinear QuantizeLinear")
 def quantized_by_axis(node: Node) -> bool:
     """data that is quantized with a scale for each channel"""
     return node.inputs[1].size != 1 and node.inputs[0].tensor is None
+
+
+def _before_activations(x: Value) -> Value:
+    for _ in range(3):
+        x = x.producer.x if isinstance(x.producer, Unary) else x
+    return x
 
 
 def _pads_unevenly(node: Windowed) -> bool:

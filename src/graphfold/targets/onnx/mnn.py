@@ -5,11 +5,15 @@ from graphfold.targets.onnx.tables import CHANNELS_FIRST, lacks, misreads, refus
 from graphfold.targets.target import Target
 
 LIMITS = [
-    *lacks("Attention BitwiseAnd GroupNormalization Hardmax IsInf IsNaN Mish RMSNormalization RotaryEmbedding Swish"),
+    *lacks(
+        "Attention BitwiseAnd DynamicQuantizeLinear GroupNormalization Hardmax IsInf IsNaN MatMulInteger Mish "
+        "RMSNormalization RotaryEmbedding Swish"
+    ),
     *refuses(
         forms.log_softmax_without_axis,
         forms.pad_with_axes,
         forms.pool_without_strides,
+        forms.quantized_unsigned,
         forms.resize_off_image,
         forms.wrapping_pad,
     ),
@@ -23,11 +27,15 @@ LIMITS = [
         forms.equal_to_itself,
         forms.float_remainder,
         forms.norm_with_axes_input,
+        forms.norm_without_epsilon,
+        forms.odd_norm_scale,
         forms.product_with_vector,
         forms.quantized_by_axis,
         forms.resize_with_axes,
+        forms.resize_without_modes,
         forms.same_lower,
         forms.slopes_off_channels,
+        forms.softmax_without_axis,
         forms.transposed_data,
         forms.uneven_split,
         forms.where_broadcasting_else,

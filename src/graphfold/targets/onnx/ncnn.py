@@ -6,8 +6,8 @@ from graphfold.targets.target import Target
 
 LIMITS = [
     *lacks(
-        "Attention Det DynamicQuantizeLinear Hardmax LpNormalization LpPool MatMulInteger Mean QuantizeLinear "
-        "RotaryEmbedding Softsign ThresholdedRelu"
+        "Attention CastLike Det DynamicQuantizeLinear Hardmax If Loop LpNormalization LpPool MatMulInteger Mean "
+        "QuantizeLinear RotaryEmbedding Size Softsign ThresholdedRelu"
     ),
     *only_folds(
         "And ArgMax ArgMin Cast Compress CumSum Equal GatherElements GatherND Greater GreaterOrEqual IsInf "
@@ -17,6 +17,7 @@ LIMITS = [
         forms.blocks_before_depth,
         forms.broadcast_gemm_bias,
         forms.broadcast_norm_scale,
+        forms.cropping_pad,
         forms.dilated_pool,
         forms.einsum_with_ellipsis,
         forms.extreme_of_axes,
@@ -38,10 +39,11 @@ LIMITS = [
         forms.backward_slice,
         forms.gather_of_many,
         forms.gemm_of_data,
+        forms.gemm_unlike_layer,
         forms.linear_from_corner,
         forms.many_extremes,
         forms.nearest_from_centres,
-        forms.norm_of_three_axes,
+        forms.norm_of_axes,
         forms.one_axis_as_input,
         forms.slopes_off_channels,
         forms.softmax_over_axes,

@@ -7,6 +7,7 @@ from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
 from graphfold.ops.onnx.dialect import is_standard
 from graphfold.ops.onnx.forms import Forms
+from graphfold.targets.onnx.patterns import LAYER_NORM
 from graphfold.targets.target import Limit, Target, Traits
 
 KERNELS = Forms(Path(__file__).with_suffix(".txt"))
@@ -41,6 +42,7 @@ TARGET = Target(
     "onnxruntime",
     [Limit("no-kernel", "", "has no kernel for that op on these types", _lacks_kernel)],
     probed="1.32",
+    patterns=[LAYER_NORM],
     runs=_runs,
     traits=Traits(transpose_ns_per_byte=0.1),
 )

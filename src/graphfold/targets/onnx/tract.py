@@ -5,8 +5,10 @@ from graphfold.targets.onnx.tables import CHANNELS_FIRST, lacks, refuses
 from graphfold.targets.target import Target
 
 LIMITS = [
-    *lacks("Compress Det LpPool ReverseSequence SequenceAt SequenceConstruct SplitToSequence"),
-    *refuses(forms.cropping_pad, forms.dynamic_space_to_depth, forms.equal_bools, forms.wrapping_pad),
+    *lacks("Compress Det Loop LpPool ReverseSequence SequenceAt SequenceConstruct SplitToSequence"),
+    *refuses(
+        forms.cropping_pad, forms.dynamic_flatten, forms.dynamic_space_to_depth, forms.equal_bools, forms.wrapping_pad
+    ),
 ]
 
 TARGET = Target("tract", LIMITS, probed="0.23", traits=CHANNELS_FIRST)
