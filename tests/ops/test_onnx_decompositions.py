@@ -87,7 +87,7 @@ CASES = {
     "Resize(x[B, 4, 5, 3], None, [2.0, 1.5], axes=[2, 1], mode='linear')": 3,
     f"Resize({X}, None, None, [2, 7, 4])": 3,
     f"Conv({IMAGE}, w[2, 4, 3, 3], strides=[2, 2], auto_pad='SAME_LOWER')": 3,
-    f"10: MaxPool({IMAGE}, kernel_shape=[3, 3], pads=[1, 0, 0, 2])": 3,
+    f"10: MaxPool({IMAGE}, kernel_shape=[3, 3], pads=[1, 0, 0, 2])": 4,
     f"AveragePool({IMAGE}, kernel_shape=[2, 2], auto_pad='SAME_UPPER', count_include_pad=1)": 3,
     f"AveragePool({IMAGE}, kernel_shape=[3, 3], pads=[1, 0, 0, 2])": 2,
     f"MaxPool({IMAGE}, kernel_shape=[3, 3], ceil_mode=1)": 1,

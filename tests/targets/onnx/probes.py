@@ -3,7 +3,7 @@
 X, IMAGE, LAST, LINE = "x[1, 3, 4]", "x[1, 4, 7, 8]", "x[1, 7, 8, 4]", "x[1, 4, 9]"
 ODD = "Div(Sqrt(x[1, 3, 4]), Round(y[1, 3, 4]))"
 """Has NaN and infinities."""
-FLAGS, OTHERS = f"Less({X}, 0.0)", "Less(y[1, 3, 4], 0.0)"
+FLAGS, OTHERS = f"Less({X}, 0.0)", "Less(y[1, 9, 3, 4], 0.0)"
 CENTRED = f"Sub({X}, ReduceMean({X}, axes=[-1]))"
 STANDARDIZED = f"Div(d := {CENTRED}, Sqrt(Add(ReduceMean(Pow(d, 2.0), axes=[-1]), 1e-3)))"
 HEADS = "x[1, 2, 3, 4], y[1, 2, 5, 4], z[1, 2, 5, 4]"
@@ -45,7 +45,7 @@ LOGIC = [
     *(TRUTH(f"{op}({FLAGS}, {OTHERS})") for op in "And Or Xor Equal".split()),
     *(TRUTH(f"{op}({ODD})") for op in ("IsNaN", "IsInf")),
     TRUTH(f"Equal(v := {ODD}, v)"),
-    TRUTH(f"Not({FLAGS})"),
+    TRUTH(f"Not({OTHERS})"),
     f"Where(flags[3, 4], {X}, 0.0)",
     f"Where({FLAGS}, {X}, w[3, 1])",
     f"Where({FLAGS}, w[4], {X})",
@@ -89,6 +89,7 @@ MOVEMENT = [
     f"Pad({IMAGE}, [1, 2], None, [3], mode='constant')",
     f"Pad({IMAGE}, [0, 0, -1, 0, 0, 0, 0, 0], mode='constant')",
     f"Pad({IMAGE}, [0, 0, -1, 1] * 2, mode='constant')",
+    f"MaxPool(Pad({IMAGE}, [0, 0, 0, 0, 0, 0, 1, 1], -np.inf, mode='constant'), {POOL})",
     *(f"19: Pad({IMAGE}, [0, 0, 1, 2] * 2, mode='{mode}')" for mode in ("reflect", "edge", "wrap")),
     f"Pad({LAST}, [0, 1, 2, 0] * 2, mode='reflect')",
     *(f"DepthToSpace(x[1, 8, 3, 5], blocksize=2, mode='{mode}')" for mode in ("DCR", "CRD")),
@@ -194,7 +195,7 @@ LONG_TAIL = [
     f"Hardmax({X})",
     f"LpNormalization({X})",
     f"LpPool({IMAGE}, {POOL})",
-    f"Cast(NonZero(Relu({X})), to=FLOAT)",
+    f"Unsqueeze(Cast(NonZero(Relu({X})), to=FLOAT), [0])",
     "OneHot(i[1, 5], 3, [0.0, 1.0], axis=-1)",
     "ReverseSequence(x[1, 3, 4], [2], batch_axis=0, time_axis=1)",
     f"ScatterElements({X}, [[[2, 0, 1, 1]]], y[1, 1, 4], axis=1)",

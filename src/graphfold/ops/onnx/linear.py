@@ -79,6 +79,11 @@ class _Windowed(linear.Windowed):
         if fill is not None and self.x.dtype is not None and self.x.dtype.is_float:
             padded = Pad.build(build, self.x, [(0, 0), (0, 0), *amounts], fill)
             yield [self._padded(build, padded, [(0, 0)] * len(amounts), strides=strides)]
+        if fill == -math.inf and all(axis.dilation == 1 for axis in self.sliding):
+            # A window that reaches past an edge has the elements at that edge already.
+            pad = Pad.build(build, self.x, [(0, 0), (0, 0), *amounts], 0).producer
+            padded = build.clone(pad, stated_mode="edge").output
+            yield [self._padded(build, padded, [(0, 0)] * len(amounts), strides=strides)]
 
 
 class _Filtering(_Windowed):

@@ -1,5 +1,7 @@
 """Ways to use ONNX's ops that some consumer does not take. Each consumer's file says which."""
 
+import math
+
 from graphfold.ir import dtypes
 from graphfold.ir.graph import Constant, Node, Value
 from graphfold.ops.families.control import Conditional
@@ -149,6 +151,12 @@ def image_from_branch(node: Op) -> bool:
     return choice is not None and any(_before_activations(end).made_by(Windowed) for end in choice.results(x.index))
 
 
+@form("Loop")
+def loop_at_end(node: Node) -> bool:
+    """a Loop whose result is an output"""
+    return any(value.is_output for value in node.outputs)
+
+
 @form("Unsqueeze")
 def unsqueeze_of_many(node: Unsqueeze) -> bool:
     """an Unsqueeze that adds several axes"""
@@ -207,6 +215,12 @@ def pad_with_axes(node: Pad) -> bool:
 def cropping_pad(node: Pad) -> bool:
     """a Pad by a negative amount"""
     return any(isinstance(amount, int) and amount < 0 for pair in node.amounts or () for amount in pair)
+
+
+@form("Pad")
+def infinite_pad(node: Pad) -> bool:
+    """a Pad with an infinity"""
+    return node.fill in (math.inf, -math.inf)
 
 
 @form("Pad")

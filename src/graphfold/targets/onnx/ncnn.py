@@ -7,7 +7,8 @@ from graphfold.targets.target import Target
 LIMITS = [
     *lacks(
         "Attention CastLike Det DynamicQuantizeLinear Hardmax If Loop LpNormalization LpPool MatMulInteger Mean "
-        "QuantizeLinear RotaryEmbedding Size Softsign ThresholdedRelu"
+        "QuantizeLinear ReverseSequence RotaryEmbedding SequenceAt SequenceConstruct Size Softsign "
+        "SplitToSequence ThresholdedRelu"
     ),
     *only_folds(
         "And ArgMax ArgMin Cast Compress CumSum Equal GatherElements GatherND Greater GreaterOrEqual IsInf "
@@ -40,6 +41,7 @@ LIMITS = [
         forms.gather_of_many,
         forms.gemm_of_data,
         forms.gemm_unlike_layer,
+        forms.infinite_pad,
         forms.linear_from_corner,
         forms.many_extremes,
         forms.nearest_from_centres,

@@ -10,6 +10,7 @@ LIMITS = [
         forms.bias_of_many_axes,
         forms.broadcast_norm_scale,
         forms.equal_bools,
+        forms.loop_at_end,
         forms.odd_norm_parameters,
         forms.regrouped_gelu,
         forms.resize_with_axes,
