@@ -28,6 +28,7 @@ _PROGRESS_EVERY = 2048
 def run(context: Context, shelves: Sequence[Shelf]) -> None:
     """Optimize the main graph, then each function that is still there."""
     model, index = context.model, RuleIndex(shelves)
+    orders = {graph: graph.nodes.copy() for outermost in model.graphs for graph in outermost.nested()}
     try:
         with np.errstate(all="ignore"):
             while True:
@@ -40,6 +41,9 @@ def run(context: Context, shelves: Sequence[Shelf]) -> None:
                     break
     except LimitReached:
         pass
+    if not model.is_edited:  # A change that was undone has moved its nodes to the end.
+        for graph, nodes in orders.items():
+            graph.nodes = nodes
 
 
 class _Driver:

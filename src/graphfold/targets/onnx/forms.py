@@ -321,7 +321,7 @@ def softmax_over_axes(node: Normalizing) -> bool:
 @form("Softmax")
 def softmax_without_axis(node: Normalizing) -> bool:
     """a Softmax over several axes that leaves out the first, as before opset 13"""
-    return "axis" not in node.attrs and softmax_over_axes.applies(node)
+    return "axis" not in node.attrs and bool(softmax_over_axes.applies(node))
 
 
 @form("LogSoftmax")
