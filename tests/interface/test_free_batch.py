@@ -65,6 +65,9 @@ def test_each_row_gives_what_it_gave(formula, rows):
     [
         "Reshape(" + ATTENTION.format("Reshape(x[1, 3, 8], [3, 2, 4])") + ", [1, 2, 3, 4])",
         "Unsqueeze(Add(Reshape(x[1, 2, 3, 3], [2, 3, 3]), y[1, 3, 3]), [0])",
+        "Add(x[1, 3, 4], Gemm(Reshape(x[1, 3, 4], [3, 4]), w[4, 4]))",
+        "GatherND(x[1, 4], [[[0, 3], [0, 1]]])",
+        "Gather(Reshape(x[1, 2, N], [-1]), [[0, 3, 1]], axis=-1)",
         "Unsqueeze(MatMul(w[2, 3], Squeeze(x[1, 3, 4], [0])), [0])",
         "Unsqueeze(MatMul(Squeeze(x[1, 2, 3, 4]), w[2, 4, 5]), [0])",
     ],

@@ -14,9 +14,13 @@ from graphfold.interface.names import input_named, inputs_of
 from graphfold.interface.shapes import wished_shapes
 from graphfold.ir import dims
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.families.elementwise import Elementwise
+from graphfold.ops.families.generating import Measure
+from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.op import Op
 from graphfold.options import Options
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.rewriter import Rewriter
 from graphfold.runtimes.adapter import Adapter, Feed, Results, Run
 
 _PREPARATION = "folding", "cleanup", "control", "casts", "switches", "idioms"
@@ -35,6 +39,7 @@ def change(document: Document, context: Context, options: Options) -> None:
             node.__class__ = document.dialect.classify(node.op_type, node.domain)
             if isinstance(node, Op):
                 node.infer()
+    _level_ranks(rw, inputs)
     ways = place_batch(model.graph, inputs, rows)
     labels = Namespace(size.label for x in model.graph.inputs for size in x.shape or () if not isinstance(size, int))
     batch = model.space.dim(labels.claim("batch"))
@@ -62,6 +67,21 @@ class Adapted(Adapter):
             return {name: _middle(among[name], np.shape(result)) for name, result in alone.items()}
 
         return run if self._batched else candidate
+
+
+def _level_ranks(rw: Rewriter, inputs: Collection[Value]) -> None:
+    """Spell out the leading axes that broadcasting adds, since the batch may have to be in one of them."""
+    reached = set(inputs)
+    for node in rw.nodes():
+        if isinstance(node, Measure) or reached.isdisjoint(node.inputs):
+            continue
+        reached.update(node.outputs)
+        if isinstance(node, (Elementwise, MatMul)) and (rank := node.output.rank):
+            for slot, x in enumerate(node.data):
+                if x in reached and x.rank is not None and (2 if isinstance(node, MatMul) else 0) <= x.rank < rank:
+                    rw.site = node
+                    rw.set_input(node, slot, rw.unsqueeze(x, range(rank - x.rank)))
+                    rw.commit()
 
 
 def _fed(document: Document) -> list[Value]:

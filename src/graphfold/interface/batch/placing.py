@@ -14,7 +14,9 @@ from graphfold.ir import dims, order
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ops.families.generating import Measure
+from graphfold.ops.families.indexing import GatherND
 from graphfold.ops.families.reshaping import Reshaping
+from graphfold.ops.families.selecting import Gather
 from graphfold.runtimes.inputs import draws
 
 _MIXES = "mixes the rows of the batch"
@@ -40,7 +42,7 @@ class Way(NamedTuple):
     outputs: Mapping[int, Place]
     lane: Lane | None = None
     moves: bool = False
-    """It is a Reshape that needs a Transpose once the batch is more than 1."""
+    """It needs a Transpose once the batch is more than 1."""
 
 
 def refusal(node: Node, reason: str) -> OptionError:
@@ -67,6 +69,7 @@ class _Search:
         """Those that are still possible, for each tensor that has the batch."""
         self.ways = {value.producer: [Way({}, {0: Place(0)})] for value in inputs}
         """The best first."""
+        order.sort(graph)
         for node in (*graph.nodes, graph.sink):
             if draws(node) or any(draws(inner) for body in node.bodies for inner in body.walk()):
                 raise refusal(node, "draws random numbers, which the rows of a batch would share")
@@ -105,6 +108,7 @@ class _Search:
                     pending |= dict.fromkeys([value.producer, *value.uses])
 
     def _ways(self, node: Node, slots: list[int]) -> Iterator[Way]:
+        is_lookup = self.may_move and slots == [0] and _is_lookup(node)
         if node is node.graph.sink:
             yield from self._of_outputs(node, slots)
         elif isinstance(node, Measure):
@@ -118,8 +122,10 @@ class _Search:
             yield from self._of_blocks(node) if slots == [0] else ()
         elif (known := lanes(node)) is not None:
             yield from (way for lane in known for way in self._in_lane(node, slots, lane))
-        else:
+        elif not is_lookup:
             raise refusal(node, "is not known to keep the rows of a batch apart")
+        if is_lookup:
+            yield from (Way({0: place}, {0: Place(0)}, moves=True) for place in self.places[node.inputs[0]])
 
     def _of_outputs(self, sink: Node, slots: list[int]) -> Iterator[Way]:
         """An output has the batch as an axis of its own, or is the rows' results one after the other."""
@@ -162,6 +168,13 @@ class _Search:
             inputs = {slot: Place(lane.inputs[slot], outer if sizes[slot] == size else 1) for slot in slots}
             if all(place in self.places[node.inputs[slot]] for slot, place in inputs.items()):
                 yield Way(inputs, {index: Place(axis, outer) for index, axis in lane.outputs.items()}, lane)
+
+
+def _is_lookup(node: Node) -> bool:
+    """It takes any axes behind those that it indexes along, and does more than pick a row of the batch."""
+    if isinstance(node, Gather):
+        return node.position is not None and _size(node.x, node.position) != 1 and bool(node.output.shape)
+    return isinstance(node, GatherND) and not node.batch_dims and bool(node.output.shape)
 
 
 def _size(value: Value, axis: int) -> Dim | None:

@@ -12,7 +12,7 @@ from graphfold.ops.families.generating import Fill, Measure
 from graphfold.ops.families.linear import ConvTranspose
 from graphfold.ops.families.reshaping import Reshaping
 from graphfold.ops.families.resizing import Resize
-from graphfold.ops.families.selecting import Expand
+from graphfold.ops.families.selecting import Expand, Gather
 from graphfold.ops.families.slicing import Cut, Slice
 from graphfold.ops.op import Op
 from graphfold.passes.demand.taking import UnbuildableError, Workshop, built
@@ -25,17 +25,18 @@ class Widening:
 
     def apply(self, ways: Mapping[Node, Way]) -> None:
         rw = self.rw
-        for node in list(rw.graph.nodes):
-            if node in ways and node.alive:
-                rw.site = node
+        for node in rw.nodes():
+            if node in ways and node.alive and node is not rw.graph.sink:
+                rw.site, was_used = node, node.is_used
                 try:
                     self._widen(node, ways[node])
                 except UnbuildableError:
                     raise refusal(node, "has the size of the batch built in") from None
-                if node.keep and not node.is_used and node.outputs[0] not in rw.graph.inputs:
+                if node.keep and was_used and not node.is_used:
                     raise refusal(node, "would have to change, and --keep forbids that")
                 rw.commit()
-            self.shop.show(value for value in node.outputs if value.uses)
+            if node.graph is rw.graph:
+                self.shop.show(value for value in node.outputs if value.uses)
 
     def _widen(self, node: Node, way: Way) -> None:
         rw, old = self.rw, node.output.shape
@@ -49,6 +50,8 @@ class Widening:
         rw.assign(node, edited=True)
         if isinstance(node, Reshaping):
             self._reshape(node, way)
+        elif isinstance(node, Op) and way.moves:
+            self._look_up(node, way.inputs[0], built(old))
         elif isinstance(node, Op) and way.lane is not None:
             index, place = next(item for item in way.outputs.items() if node.outputs[item[0]].shape)
             size = built(node.outputs[index].shape)[place.axis]
@@ -72,6 +75,16 @@ class Widening:
             x = self._swapped(self._swapped(x, source, self.batch), self.batch, result)
         if way.moves or tuple(node.infer_shape() or ()) != shape:
             self.rw.replace(node.output, self.shop.reshape(x, shape))
+
+    def _look_up(self, node: Op, place: Place, result: Shape) -> None:
+        """With the batch as one more axis at the end, every index picks from all rows."""
+        x, shape = node.x, built(node.x.shape)
+        row = _with(shape, place.axis, _quotient(shape[place.axis], self.batch))
+        x = self._swapped(self._swapped(x, place.before(shape), self.batch), self.batch, dims.product(row))
+        params = {"axis": node.position} if isinstance(node, Gather) else {}
+        picked = self.rw.with_data(node, self.shop.reshape(x, (*row, self.batch)), node.inputs[1], **params)
+        picked = self._swapped(self.shop.settle(picked, (*result, self.batch)), dims.product(result), self.batch)
+        self.rw.replace(node.output, self.shop.reshape(picked, built(node.output.shape)))
 
     def _swapped(self, x: Value, first: Dim, second: Dim) -> Value:
         """With its elements seen as [first, second, rest], in the order [second, first, rest]."""
