@@ -43,3 +43,17 @@ def test_two_parts_make_the_whole(tmp_path):
     feed, second = sentences(2, 7), session(tmp_path / "second.onnx")
     inner = {EMBEDDED: session(tmp_path / "first.onnx").run(None, feed)[0], "attention_mask": feed["attention_mask"]}
     np.testing.assert_allclose(second.run(None, inner)[0], original(feed), atol=1e-4)
+
+
+def test_all_options_together(tmp_path):
+    options = ["--inputs", EMBEDDED, "--dim", "batch_size=1,sequence_length=9", "--free-batch", "--float16"]
+    options += ["--input-type", "attention_mask=uint8", "--input-layout", f"{EMBEDDED}=1,0,2"]
+    options += ["--output-slice", "[:, 0]", "--rename", f"{EMBEDDED}=embedded,last_hidden_state=sentence"]
+    assert call("optimize", minilm(), tmp_path / "out.onnx", *options, "--opset", "17").status == 0
+    assert call("verify", minilm(), tmp_path / "out.onnx", *options).status == 0
+    result = session(tmp_path / "out.onnx")
+    assert [(end.name, end.type, end.shape) for end in (*result.get_inputs(), *result.get_outputs())] == [
+        ("embedded", "tensor(float)", [9, "batch", 384]),
+        ("attention_mask", "tensor(uint8)", ["batch", 9]),
+        ("sentence", "tensor(float)", ["batch", 384]),
+    ]

@@ -76,6 +76,8 @@ def test_refusals(function, options, complaint):
     [
         lambda x: tf.nn.bias_add(tf.reshape(x, [1, -1]) @ weights(32, 2), weights(2)),
         lambda x: tf.nn.conv2d_transpose(x, weights(2, 2, 3, 2), [1, 8, 8, 3], 2),
+        lambda x: tf.raw_ops.BatchMatMul(x=x[..., 0], y=weights(1, 4, 2)),
+        lambda x: tf.nn.bias_add(tf.reshape(x, [32, 1]), weights(1)),
         lambda x: tf.slice(x, [0, 1, 0, 0], [1, 2, 4, 1]),
         lambda x: x[:, 0, :, tf.newaxis],
         lambda x: tf.concat([tf.broadcast_to(x[..., :1], [1, 4, 4, 3]), tf.ones([1, 4, 4, 1])], 3),
@@ -87,7 +89,9 @@ def test_a_freed_batch(function):
     result = changed(graph, free_batch=True)
     rows = weights(3, 4, 4, 2)
     alone = run(graph, ["y"], [{"x": row[None]} for row in rows])
-    np.testing.assert_allclose(run(result, ["y"], [{"x": rows}])[0][0], np.concatenate(alone)[:, 0], atol=1e-5)
+    np.testing.assert_allclose(
+        run(result, ["y"], [{"x": rows}])[0][0], np.concatenate([y for (y,) in alone]), atol=1e-5
+    )
 
 
 def test_devices_are_cleared_in_functions_too():
@@ -125,8 +129,8 @@ def exported(tmp_path_factory):
 
 
 def test_all_options_on_a_saved_model(exported, tmp_path):
-    options = ["--free-batch", "--input-type", "ids=int32", "--rename", "ids=tokens,state=embedding"]
-    assert call("optimize", exported, tmp_path / "out", *options, "--clear-devices", "--verify").status == 0
+    options = ["--free-batch", "--input-type", "ids=int32", "--rename", "ids=tokens,state=embedding", "--clear-devices"]
+    assert call("optimize", exported, tmp_path / "out", *options, "--verify").status == 0
     assert call("verify", exported, tmp_path / "out", *options).status == 0
     assert "Cast" not in savedmodel.ops(tmp_path / "out")
     assert [b"CPU" in (x / "saved_model.pb").read_bytes() for x in (exported, tmp_path / "out")] == [True, False]

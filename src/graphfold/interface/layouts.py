@@ -7,25 +7,21 @@ import numpy as np
 
 from graphfold.errors import OptionError, unknown_name
 from graphfold.formats.document import Document
+from graphfold.interface.editing import editor
 from graphfold.interface.names import input_named
 from graphfold.ir.graph import Input, Value
 from graphfold.ops.axes import inverse, is_identity
 from graphfold.options import Options
 from graphfold.passes.layout.movers.borders import relay_input
 from graphfold.rewrite.context import Context
-from graphfold.rewrite.rewriter import Rewriter
 from graphfold.runtimes.adapter import Adapter, Feed, Results, Run
-
-RULE = "change-interface"
 
 
 def change(document: Document, context: Context, options: Options) -> None:
     """Axis i of the new tensor is axis perm[i] of the old one. It adds Transposes, for the solver to cancel."""
     graph, spelt = context.model.graph, context.dialect.tensor_name
     context.inference.infer_graph(graph)
-    rw = Rewriter(graph, context)
-    rw.rule = RULE
-    rw.nodes()
+    rw = editor(context)
     for name, perm in options.input_layout.items():
         known = {value.name or "": value for value in graph.inputs}
         if (value := known.get(spelt(name))) is None:

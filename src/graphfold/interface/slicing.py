@@ -6,6 +6,7 @@ import numpy as np
 
 from graphfold.errors import OptionError, unknown_name
 from graphfold.formats.document import Document
+from graphfold.interface.editing import editor
 from graphfold.ir.graph import Value
 from graphfold.ops.families.selecting import Gather
 from graphfold.ops.families.slicing import Cut, Slice
@@ -20,9 +21,7 @@ from graphfold.runtimes.sessions import RunError
 def change(document: Document, context: Context, options: Options) -> None:
     graph = context.model.graph
     context.inference.infer_graph(graph)
-    rw = Rewriter(graph, context)
-    rw.rule = "change-interface"
-    rw.nodes()
+    rw = editor(context)
     names = [name or "" for name in graph.output_names]
     for spelling, subscripts in options.output_slice.items():
         if (name := context.dialect.tensor_name(spelling)) not in names:

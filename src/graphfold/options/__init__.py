@@ -53,6 +53,7 @@ class Options:
     input_layout = Option(forms.layouts, {}, "NAME=NHWC:NCHW...", "take an input with its axes in another order")
     output_layout = Option(forms.layouts, {}, "NAME=NCHW:NHWC...", "give an output with its axes in another order")
     rename = Option(forms.renamings, {}, "OLD=NEW...", "give an input or output another name")
+    clear_devices = switch("drop a TensorFlow graph's device placements")
 
     # What may be rewritten
     target = Option(forms.targets, (), "NAME,...", "the program that takes the result next (see `graphfold targets`)")
@@ -63,7 +64,6 @@ class Options:
     opset = Option[int | None](forms.opset, None, "N", "give an ONNX model this opset; a newer one lets more be fused")
     float16 = switch("store and compute in half precision, where nothing overflows or vanishes")
     layout = Option(forms.layout, "NHWC", "NHWC|NCHW", "the layout that a GraphDef's ops may be changed to (NHWC)")
-    clear_devices = switch("drop a TensorFlow graph's device placements")
     extensions = Option(forms.extensions, (), "FILE.py...", "add the rules, ops and targets that this file defines")
 
     # The result

@@ -84,7 +84,9 @@ class Pairing:
         present = set(graph.output_names if self._declares_outputs else [*values, *graph.output_names])
         fetched = {name: self._new_names.get(name, name) for name in self.outputs}
         if missing := [name for name in fetched.values() if name not in present]:
-            return _failing(f"has no output {missing[0]!r}; if it was cut, give the same --outputs")
+            return _failing(
+                f"has no output {missing[0]!r}; if it was cut or renamed, give the same --outputs or --rename"
+            )
         try:
             session = sessions.start(document, is_halved=self._is_halved)
         except RunError as error:

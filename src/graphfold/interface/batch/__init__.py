@@ -7,6 +7,7 @@ import numpy as np
 
 from graphfold.errors import OptionError
 from graphfold.formats.document import Document, Namespace
+from graphfold.interface.batch.lanes import broadcasts
 from graphfold.interface.batch.placing import place_batch
 from graphfold.interface.batch.widening import Widening
 from graphfold.interface.editing import editor, prepare
@@ -14,7 +15,6 @@ from graphfold.interface.names import input_named, inputs_of
 from graphfold.interface.shapes import wished_shapes
 from graphfold.ir import dims
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.generating import Measure
 from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.op import Op
@@ -76,7 +76,7 @@ def _level_ranks(rw: Rewriter, inputs: Collection[Value]) -> None:
         if isinstance(node, Measure) or reached.isdisjoint(node.inputs):
             continue
         reached.update(node.outputs)
-        if isinstance(node, (Elementwise, MatMul)) and (rank := node.output.rank):
+        if isinstance(node, Op) and broadcasts(node) and (rank := node.output.rank):
             for slot, x in enumerate(node.data):
                 if x in reached and x.rank is not None and (2 if isinstance(node, MatMul) else 0) <= x.rank < rank:
                     rw.site = node

@@ -17,10 +17,12 @@ from graphfold.ops.op import Op
 from graphfold.passes.demand.routes import carriage_of
 
 _OF_IMAGES = linear.Spatial, Resize, fused.InstanceNorm, fused.GroupNorm
-_OTHERS_OF_IMAGES = "ConvInteger", "LRN", "QLinearConv"
+_OTHERS_OF_IMAGES = "BiasAdd", "ConvInteger", "LRN", "QLinearConv"
 _MAPPED = AlongAxis, Dequantize, Expand, OneHot, Quantize, Slice, Tile
 """Their axis maps name each axis that they mix, unless its size changes. That does not hold of every op with a map."""
-_OTHERS_MAPPED = "AddN", "ArgMax", "ArgMin", "BiasAdd", "Dropout", "Select", "Trilu"
+_OTHERS_MAPPED = "AddN", "ArgMax", "ArgMin", "Dropout", "Select", "Trilu"
+_STRICT = "BatchMatMul", "BiasAdd", "BiasAddV1"
+"""Unlike the rest of their families, these want equal sizes."""
 
 
 class Lane(NamedTuple):
@@ -37,7 +39,7 @@ def lanes(node: Node) -> list[Lane] | None:
         return None
     if isinstance(node, linear.BatchNorm) and not node.is_inference:
         return []
-    if isinstance(node, _OF_IMAGES) or node.op_type in _OTHERS_OF_IMAGES:
+    if isinstance(node, _OF_IMAGES) or (node.op_type in _OTHERS_OF_IMAGES and not isinstance(node, Elementwise)):
         return [Lane({node.data_slots.start: 0}, {0: 0})]
     if isinstance(node, Recurrent):
         axis = 0 if node.attrs.get("layout") else 1
@@ -77,4 +79,8 @@ def _by_names(
                 {slot: list(names).index(name) for slot, names in enumerate(side) if names and name in names}
                 for side in (inputs, outputs[: len(node.outputs)])
             )
-            yield Lane(next(sides), next(sides), isinstance(node, (Elementwise, Expand, MatMul)))
+            yield Lane(next(sides), next(sides), broadcasts(node))
+
+
+def broadcasts(node: Node) -> bool:
+    return isinstance(node, (Elementwise, Expand, MatMul)) and node.op_type not in _STRICT
