@@ -93,6 +93,7 @@ def test_a_renamed_end_keeps_its_declaration_and_its_default():
         ("Cast(Unsqueeze(i[N], [0]), to=FLOAT)", "Cast Unsqueeze"),
         ("Gather(w[3, 4], r := Unsqueeze(i[N], [0])), Neg(r)", "Cast Gather Neg Unsqueeze"),
         # These may not fit.
+        ("Less(GatherElements(w[3], i[N]), 0.5)", "Cast GatherElements Less"),
         ("Cast(Add(i[N], 1), to=FLOAT)", "Add Cast Cast"),
         ("Equal(i[N], 2**32)", "Cast Equal"),
         # No reader would gain.

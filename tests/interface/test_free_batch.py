@@ -25,6 +25,9 @@ def freed(model, axis=0, **options):
     together = session(result).run(None, {name: np.concatenate([feed[name] for feed in feeds]) for name in first})
     for expected, found in zip(zip(*alone, strict=True), together, strict=True):
         assert_same(np.concatenate(expected, axis), found)
+    single = session(result).run(None, {name: array[:1] for name, array in feeds[0].items()})
+    for whole, found in zip(together, single, strict=True):
+        assert_same(whole.take(range(found.shape[axis]), axis), found)
     return result
 
 

@@ -132,7 +132,8 @@ class _Narrowing:
         return slots if all(x in narrow or (x.is_small_constant and self._fits(x)) for x in values) else []
 
     def _fits(self, value: Value) -> bool:
-        return self.ranges.of(value).lies_in(Interval.of_type(self.dtype))
+        is_whole = value.dtype is not None and value.dtype.is_integer
+        return is_whole and self.ranges.of(value).lies_in(Interval.of_type(self.dtype))
 
     def _rebuild(self, node: Op, slots: list[int]) -> None:
         rw, inputs = self.rw, list(node.inputs)
