@@ -104,6 +104,13 @@ def test_the_shape_of_what_goes_is_still_known():
     assert left(tokens(f"{DENSE} {LAST} z = Shape(h)", "float[?, ?] y, int64[3] z"), sizes=LENGTHS) == 1 / 128
 
 
+def test_many_small_gains_add_up():
+    steps = (f"s{i + 1} = Sin(s{i})  p{i} = MatMul(s{i}, w)  a{i} = Softmax(p{i})" for i in range(120))
+    reads = (f"g{i} = Gather <axis=1> (a{i}, last)  z{i + 1} = Max(z{i}, g{i})" for i in range(120))
+    body = f"s0 = Cos(x) {' '.join(steps)} {' '.join(reads)}"
+    assert left(tokens(body, "float[?, ?] z120, float[?, ?, ?] s120", f", float[B, {WIDTH}] z0")) == 1 / 128
+
+
 def test_columns_that_nothing_reads_leave_the_weights():
     model = tokens(f"{DENSE} y = Gather <axis=2> (h, picked)", "float[?, ?, 3] y", picked=ints(1, 7, 30))
     result = check(model, sizes=LENGTHS + EMPTY)

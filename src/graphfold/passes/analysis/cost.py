@@ -32,6 +32,8 @@ type Time = dict[Shape, float]
 _NEGLIGIBLE_NS = 50_000
 _NEGLIGIBLE_SHARE = 0.05
 """A change may lose that time, and this share of what it replaces, at sizes where it has nothing to gain."""
+_AVERAGE_NODES = 2
+"""A new node that saves the time of so many is worth having, however large the graph is."""
 _BATCHES, _LENGTHS = (1, 16), (1, 16, 2048)
 _MOST_VARIED = 4
 """So many sizes are varied together."""
@@ -46,17 +48,38 @@ _STEPS: list[tuple[tuple[type[Node], ...], int]] = [
 def must_pay(rw: Rewriter, *, share: float = 0) -> None:
     """Undo the change that is being made unless it wins, and its constants fit the growth budget.
 
-    If it adds nodes, it must also save this `share` of the whole graph's time.
+    If it adds nodes, it must also save this `share` of the whole graph's time, or two average nodes' for each.
     """
     site, cost = rw.site, Cost(rw)
 
     def pays(removed: list[Node], added: list[Node]) -> bool:
         before, after = cost.of(removed), cost.of(added)
-        adds_nodes = sum(map(_runs, added)) > sum(map(_runs, removed))
-        least = share * cost.nominal(cost.of(rw.graph.walk()), before) if share and adds_nodes else 0
-        return cost.wins(before, after, least) and rw.may_grow(site, _stored(added) - _stored(removed))
+        if not cost.wins(before, after):
+            return False
+        extra = sum(map(_runs, added)) - sum(map(_runs, removed))
+        if share and extra > 0:
+            gain = cost.nominal(before) - cost.nominal(after)
+            time, count = rw.state(_Totals).before_change(rw, gain, extra)
+            if gain <= time * min(share, _AVERAGE_NODES * extra / count):
+                return False
+        return rw.may_grow(site, _stored(added) - _stored(removed))
 
     rw.require(pays)
+
+
+class _Totals:
+    """A graph's time and its count of nodes. They are taken anew once it has been sorted, which starts every round."""
+
+    def __init__(self) -> None:
+        self._sorted_nodes: object = None
+        self._totals = 0.0, 0
+
+    def before_change(self, rw: Rewriter, gain: float, extra_nodes: int) -> tuple[float, int]:
+        if rw.graph.nodes is not self._sorted_nodes:
+            cost, nodes = Cost(rw), list(filter(_runs, rw.graph.walk()))
+            self._sorted_nodes = rw.graph.nodes
+            self._totals = cost.nominal(cost.of(nodes)) + gain, max(len(nodes) - extra_nodes, 1)
+        return self._totals
 
 
 class Cost:
@@ -74,12 +97,12 @@ class Cost:
                 time[tuple([size for size in factors if not isinstance(size, int)])] += rate * fixed
         return time
 
-    def nominal(self, *times: Time) -> float:
-        return sum(_at(self.sizes, time) for time in times)
+    def nominal(self, time: Time) -> float:
+        return _at(self.sizes, time)
 
-    def wins(self, before: Time, after: Time, least: float = 0) -> bool:
-        """Whether `after` gains more than `least` at nominal sizes, and is not slower at any."""
-        return self.nominal(before) - self.nominal(after) > least and all(
+    def wins(self, before: Time, after: Time) -> bool:
+        """Whether `after` gains at nominal sizes, and is not slower at any."""
+        return self.nominal(after) < self.nominal(before) and all(
             _at(sizes, after) <= _at(sizes, before) * (1 + _NEGLIGIBLE_SHARE) + _NEGLIGIBLE_NS
             for sizes in self._grid([*before, *after])
         )

@@ -35,6 +35,7 @@ class Sizes:
         names = {size.label for size, rank in firsts if rank > 1 and isinstance(size, Expr)} - {""}
         # A vector is taken for a batch only if its size is named like one.
         self._batches = {size for size, rank in firsts if isinstance(size, Expr) and (rank > 1 or size.label in names)}
+        self._given = {size for value in model.graph.inputs for size in value.shape or ()}
         self._model = model
         self.equal: dict[Dim, Dim] = {}
         """Symbols that the model forces to equal other sizes. It is filled before any number is asked for."""
@@ -91,7 +92,7 @@ class Sizes:
 
     def _source(self, symbol: Expr) -> Shape:
         """The older size that a symbol is taken to equal, if there is one."""
-        source = self.equal.get(symbol) if symbol.label or symbol in self._batches else self._sources.get(symbol)
+        source = self.equal.get(symbol) if symbol.label or symbol in self._given else self._sources.get(symbol)
         return (source,) if source is not None and _newest_atom(source) < _newest_atom(symbol) else ()
 
     def _name(self, symbol: Expr) -> Hashable:
