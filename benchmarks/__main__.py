@@ -6,6 +6,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import tables
@@ -89,6 +90,14 @@ def show(rows, cells, tools):
         print(tables.figures(title, {model: row[title] for model, row in rows.items()}, tools))
 
 
+def conditions(tools):
+    versions = [f"{name} {version(name)}" for name in ("graphfold", "onnxruntime")]
+    versions += [pin.replace("==", " ") for pin in ENVIRONMENTS["peers"] if pin.partition("==")[0] in tools]
+    versions += [f"TensorFlow {sys.modules['tensorflow'].__version__}"] if "tensorflow" in sys.modules else []
+    machine = f"{platform.system()} {platform.machine()} with {os.process_cpu_count()} cores"
+    return f"Measured on {machine}, with Python {platform.python_version()}, {', '.join(dict.fromkeys(versions))}.\n"
+
+
 def settings():
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     add, tools = parser.add_argument, sorted({tool for some in TOOLS.values() for tool in some} - {"graphfold"})
@@ -118,9 +127,7 @@ def main():
         trials = {running.Trial(files): costs for files, costs in results}
         rows = {trial: measured(trial, costs) for trial, costs in trials.items()}
         cells = running.try_consumers(list(trials), given.consumers)
-    print(
-        f"{platform.system()} {platform.machine()}, {os.process_cpu_count()} cores, Python {platform.python_version()}.\n"
-    )
+    print(conditions(given.peers))
     for suffix in dict.fromkeys(model.suffix for model in models):
         print(f"### {TITLES[suffix]}\n")
         own = {trial: trial.model.stem for trial in trials if trial.model.suffix == suffix}

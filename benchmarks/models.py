@@ -76,24 +76,27 @@ def classifier(path):
     return _export(path, "AutoModelForSequenceClassification", repository, feed, traced=True)
 
 
-def decoder(path, layers=6):
-    """One step of generation: a token and the cache go in, and scores and the longer cache come out."""
-    from transformers import DynamicCache
+def decoder(path, layers=4):
+    """One step of generation: a token and the caches go in, and scores and the longer cache come out."""
+    from transformers import DynamicCache, EncoderDecoderCache
 
-    def step(model, tokens, mask, *past):
-        cache = DynamicCache()
+    def step(model, tokens, *past):
+        own, audio = DynamicCache(), DynamicCache()
         for layer in range(layers):
-            cache.update(*past[2 * layer : 2 * layer + 2], layer)
-        logits = model(tokens, attention_mask=mask, past_key_values=cache).logits
-        return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
+            own.update(*past[4 * layer : 4 * layer + 2], layer)
+            audio.update(*past[4 * layer + 2 : 4 * layer + 4], layer)
+        unread = past[0].new_zeros(1, 1, 384)  # The encoder's output, whose keys and values are in the cache.
+        states = model.model.decoder(tokens, None, unread, past_key_values=EncoderDecoderCache(own, audio))[0]
+        return model.proj_out(states), *(tensor for layer in own.layers for tensor in (layer.keys, layer.values))
 
-    parts, text = [f"{layer}.{part}" for layer in range(layers) for part in ("key", "value")], _text()
-    feed = {"input_ids": text["input_ids"][:, :1], "attention_mask": text["attention_mask"][:, ::-1].copy()}
-    feed |= {f"past.{part}": _noise(1, 12, TOKENS - 1, 64) for part in parts}
-    dynamic = {"input_ids": {0: "batch", 1: "tokens"}, "attention_mask": {0: "batch", 1: "total"}}
-    dynamic |= {f"past.{part}": {0: "batch", 2: "past"} for part in parts}
-    settings = {"outputs": ["logits", *(f"present.{part}" for part in parts)], "dynamic": dynamic, "traced": True}
-    return _export(path, "AutoModelForCausalLM", "distilbert/distilgpt2", feed, call=step, **settings)
+    feed, dynamic, outputs = {"input_ids": _text()["input_ids"][:, :1]}, {"input_ids": {0: "batch"}}, ["logits"]
+    for layer in range(layers):
+        for side, length, axes in (("decoder", TOKENS - 1, {2: "past"}), ("encoder", 1500, {})):
+            for name in (f"past.{layer}.{side}.key", f"past.{layer}.{side}.value"):
+                feed[name], dynamic[name] = _noise(1, 6, length, 64), {0: "batch", **axes}
+        outputs += [f"present.{layer}.key", f"present.{layer}.value"]
+    settings = {"outputs": outputs, "dynamic": dynamic, "traced": True, "call": step}
+    return _export(path, "AutoModelForSpeechSeq2Seq", "openai/whisper-tiny", feed, **settings)
 
 
 def dinov2(path):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import graphfold
 from benchmarks.peers import end_nodes
@@ -61,6 +62,9 @@ class Trial:
         self.start = SESSIONS[self.model.suffix]
         self.feed = dict(np.load(self.model.with_suffix(".npz")))
         self.files = files
+        for path in list(files.values())[1:]:
+            if path.with_name(f"{path.name}.data").exists():  # A consumer is given one file.
+                onnx.save(onnx.load(path), path)
         self.expected = None
 
     def milliseconds(self, *, is_tuned):
@@ -102,9 +106,8 @@ def try_consumers(trials, wanted):
             if works.get("graphfold") is False:
                 aimed = trial.files["graphfold"].with_stem(name)
                 command = [sys.executable, "-m", "graphfold", "optimize", trial.model, aimed, "--target", name, "-q"]
-                subprocess.run(command, check=True)
-                works["aimed"] = trial.works(consumer, aimed)
-                aimed.unlink()
+                works["aimed"] = subprocess.run(command).returncode == 0 and trial.works(consumer, aimed)
+                aimed.unlink(missing_ok=True)
         return found
 
     suffixes = dict.fromkeys(trial.model.suffix for trial in trials)
