@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import graphfold
-from graphfold.report import lineage, text
+from graphfold.report import text
 from support.command import EXAMPLE, ROOT
 from support.onnx import counts, parse, weights
 
@@ -86,7 +86,7 @@ def test_each_node_of_a_moved_region_has_its_own_origin(length):
 def test_origins_are_limited():
     chain = " ".join(f"r{i + 1} = Sin(r{i})" for i in range(200))
     record = graphfold.inspect(parse(f"g () => (float r200) {{ {chain} }}", r0=1.0)).to_dict()
-    assert len(origins(record, "r200")) == lineage.MOST_ORIGINS
+    assert len(origins(record, "r200")) == 64
 
 
 def test_what_stays_is_explained():

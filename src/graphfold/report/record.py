@@ -1,15 +1,17 @@
 """The JSON report, whose layout `docs/reports.md` describes."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 from graphfold import __version__
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Constant, Node
 from graphfold.report import lineage
 from graphfold.report.account import Report, op_name
 
 LAYOUT_VERSION = 1
 """It rises when a field goes or changes its meaning, and not when one is added."""
+MOST_ORIGINS = 64
 
 
 def build(report: Report) -> dict[str, Any]:
@@ -23,7 +25,11 @@ def build(report: Report) -> dict[str, Any]:
         | ({} if change.site is change.site.graph.sink else {"at": id_of(change.site)})
         for change in report.context.journal.changes
     ]
-    declined = [{"node": id_of(node), "rule": rule, "reason": reason} for node, rule, reason in report.declined]
+    causes = report.context.journal.causes
+    declined = [
+        {"node": id_of(node), "rule": rule, "reason": reason, "cause": causes.get((node, rule), "rule")}
+        for node, rule, reason in report.declined
+    ]
     transposes = [{"node": id_of(node), "bytes": size, "reason": reason} for node, size, reason in report.transposes]
     refused = [
         {
@@ -77,20 +83,40 @@ def _rule(report: Report, name: str, changes: int) -> dict[str, Any]:
 
 
 def _nodes(report: Report, ids: dict[Node, int]) -> list[dict[str, Any]]:
-    origins = lineage.origins(report.context.journal.changes)
-    remaining = dict.fromkeys(report.remaining)
-    originals = len(report.original)
+    changes, remaining, originals = report.context.journal.changes, set(report.remaining), len(report.original)
+    for node in report.remaining:
+        ids.setdefault(node, len(ids))
+    successors, stand_ins = lineage.successors(changes, report.remaining), lineage.stand_ins(changes)
+    authors, written = lineage.authors(changes), report.written_names()
+    origins, heirs = defaultdict(list), {}
+    for node in sorted(report.original, key=lambda node: isinstance(node, Constant)):
+        others = [each for each in successors.get(node, ()) if each is not node]
+        ops = [] if isinstance(node, Constant) else [each for each in others if not isinstance(each, Constant)]
+        heirs[node] = ops or others  # What became of an op is plainer without the weights of its successor.
+        for heir in heirs[node]:
+            origins[heir].append(ids[node])
+
     entries = []
-    for index, node in enumerate(ids | remaining):
-        entry: dict[str, Any] = {"name": str(node.label), "op": op_name(node)}
-        if names := [str(value.name) for value in node.outputs if value.name and value.name != node.label]:
-            entry["outputs"] = names
+    for node, index in ids.items():
+        name, *outputs = str(node.label), *(str(value.name) for value in node.outputs if value.name)
+        rules, in_file = authors.get(node, []), list(dict.fromkeys(written.get(node, ())))
+        facts: dict[str, Any]
         if index < originals:
-            entry["fate"] = "kept" if node in remaining else "removed"
+            facts = {"fate": "kept" if node in remaining else "removed"}
+            facts["successors"] = [ids[heir] for heir in heirs[node]]
+            facts["changed_by"] = rules if node in remaining else None
+            facts["written_as"] = in_file if set(in_file) - {name, *outputs} else None
         elif node in remaining:
-            entry["fate"] = "new"
-            entry["origins"] = [ids[origin] for origin in origins.get(node, ()) if ids.get(origin, index) < originals]
+            name, *outputs = in_file or [name, *outputs]
+            facts = {"fate": "new", "made_by": next(iter(rules), None), "changed_by": rules[1:]}
         else:
-            entry["fate"] = "interim"
+            facts = {"fate": "interim"}
+        facts["constant"] = isinstance(node, Constant)
+        facts["outputs"] = [output for output in outputs if output != name]
+        entry = {"name": name, "op": op_name(node)} | {field: fact for field, fact in facts.items() if fact}
+        if entry["fate"] == "new":
+            entry["origins"] = origins[node][:MOST_ORIGINS]
+        elif node not in remaining and (other := stand_ins.get(node)) in ids:
+            entry["merged_into" if lineage.is_alike(node, other) else "replaced_by"] = ids[other]
         entries.append(entry)
     return entries

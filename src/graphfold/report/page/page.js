@@ -40,17 +40,42 @@ function table(headings, items, cells, step = 25) {
   return [html("table", {}, head, body), more];
 }
 
-function section(id, items, content) {
-  byId(id).hidden = !items.length;
-  if (items.length) byId(id).append(content());
+/** The first few items, and a button that shows more of them. */
+function some(items, show, most = 6) {
+  const more = html("button", { type: "button" });
+  let shown = 0;
+  const extend = () => {
+    more.before(...items.slice(shown, (shown += shown ? 200 : most)).map((item) => html("div", {}, show(item))));
+    more.hidden = shown >= items.length;
+    more.textContent = more.hidden ? "" : `and ${number(items.length - shown)} more`;
+  };
+  const list = html("div", {}, more);
+  more.addEventListener("click", extend);
+  extend();
+  return list;
 }
 
-const named = (id) => [code(nodes[id].name), " ", quiet(nodes[id].name === nodes[id].op ? "" : nodes[id].op)];
-
-function nodeList(ids, most = 6) {
-  const rest = ids.length > most ? html("div", {}, quiet(`and ${number(ids.length - most)} more`)) : [];
-  return [ids.slice(0, most).map((id) => html("div", {}, named(id))), rest].flat();
+function button(label, act) {
+  const element = html("button", { type: "button" }, label);
+  element.addEventListener("click", act);
+  return element;
 }
+
+const legend = (...kinds) => html("p", { class: "legend" }, kinds.map((kind) => html("span", {}, html("i", { class: kind }), kind)));
+
+/** A node, as a link to its story. */
+function named(id) {
+  const { name, op } = nodes[id];
+  const open = () => {
+    byId("query").value = name;
+    byId("found").replaceChildren(stories([id]));
+    byId("search").scrollIntoView();
+  };
+  return [button(code(name), open), " ", quiet(name === op ? "" : op)];
+}
+
+const isConstant = (id) => Boolean(nodes[id].constant);
+const nodeList = (ids, most) => some(ids.toSorted((a, b) => isConstant(a) - isConstant(b)), named, most);
 
 // The drawings
 
@@ -85,7 +110,7 @@ function arranged(boxes) {
   return { slots, width, height: top * BOX.down + BOX.height + 2 };
 }
 
-function drawing({ boxes, more }, caption) {
+function drawing({ boxes, more }, caption, showAll) {
   if (!boxes.length) return html("figure", {}, quiet("nothing"));
   const { slots, width, height } = arranged(boxes);
   const edges = slots.flatMap(({ x, y, below }) =>
@@ -97,90 +122,200 @@ function drawing({ boxes, more }, caption) {
       svg("text", { y: box.note ? 14 : 20 }, clipped(box.label, 13)),
       svg("text", { y: 26, class: "note" }, clipped(box.note, 17))));
   const frame = { viewBox: `${-width / 2} 0 ${width} ${height}`, width, height, role: "img", "aria-label": caption };
-  return html("figure", {}, svg("svg", frame, edges, shapes), more ? html("p", {}, quiet(`and ${number(more)} more`)) : []);
+  return html("figure", {}, svg("svg", frame, edges, shapes), more ? html("p", {}, button(`and ${number(more)} more`, showAll)) : []);
 }
 
 // The sections
 
-function showHeader() {
-  const title = visible((report.source ?? "A model in memory").split(/[\\/]/).pop());
-  byId("title").textContent = title;
-  document.title = `${title} - graphfold`;
-  const facts = [report.format === "onnx" ? "ONNX" : "TensorFlow GraphDef", `graphfold ${report.graphfold}`];
-  facts.push(counted(report.changes.length, "change"), report.verification ? `verification: ${report.verification.message}` : "not verified");
-  fill(byId("subtitle"), {}, [facts.join(" \u00b7 ")]);
-  fill(byId("totals"), {}, report.totals.map(([name, before, after, change]) =>
-    card(html("div", {}, quiet(name), html("b", {}, change)), quiet(`${before} \u2192 `), html("strong", {}, after))));
+const assumed = Object.entries(report.assumed_sizes).map(([name, size]) => `${name}=${size}`);
+
+function assumption(subject) {
+  const sizes = assumed.length > 4 ? some(assumed, code, 4) : code(assumed.join(", "));
+  return assumed.length ? html("div", { class: "quiet" }, `${subject} estimates, for one inference with `, sizes) : [];
 }
 
-function opsChart() {
-  const [before, after] = [report.before.ops, report.after.ops].map((ops) => new Map(Object.entries(ops)));
+function showHeader() {
+  const title = visible((report.source ?? "A model in memory").split(/[\\/]/).pop());
+  const { outcome = "none", message, node } = report.verification ?? {};
+  const failure = { different: "Verification failed.", unchecked: "Verification could not be done." }[outcome];
+  byId("title").textContent = title;
+  document.title = `${failure ? "FAILED: " : ""}${title} - graphfold`;
+  const facts = [report.formatTitle, `graphfold ${report.graphfold}`, counted(report.changes.length, "change")];
+  if (!failure) facts.push(outcome === "same" ? `verified: ${message}` : "not verified");
+  fill(byId("subtitle"), {}, [facts.join(" \u00b7 ")]);
+  if (failure) {
+    const culprit = nodes.findIndex(({ name }) => name === node);
+    byId("failure").hidden = false;
+    fill(byId("failure"), {}, [
+      html("strong", {}, `${failure} No model was written.`),
+      html("p", {}, message),
+      html("p", {}, "The rest of this page describes the result that was discarded. ", culprit < 0 ? [] : ["See ", named(culprit)]),
+    ]);
+  }
+  fill(byId("totals"), {}, report.totals.map(([name, before, after, change]) =>
+    card(html("div", {}, quiet(name), html("b", {}, change)), quiet(`${before} \u2192 `), html("strong", {}, after))));
+  const estimated = { Transposed: "transposed bytes", "Multiply-adds": "multiply-adds" };
+  const subjects = report.totals.flatMap(([name]) => estimated[name] ?? []);
+  fill(byId("notes"), {}, [subjects.length ? assumption(`The ${subjects.join(" and ")} are`) : [], report.notes.map((note) => html("p", {}, note))]);
+}
+
+/** Rows of a name and its counts before and after, the greatest change first. */
+function compared(field) {
+  const [before, after] = [report.before, report.after].map((census) => new Map(Object.entries(census[field])));
   const rows = [...new Set([...before.keys(), ...after.keys()])].map((op) => [op, before.get(op) ?? 0, after.get(op) ?? 0]);
-  rows.sort((a, b) => Math.abs(b[1] - b[2]) - Math.abs(a[1] - a[2]) || b[1] - a[1]);
+  return rows.sort((a, b) => Math.abs(b[1] - b[2]) - Math.abs(a[1] - a[2]) || b[1] - a[1]);
+}
+
+function chart(rows, spell) {
   const longest = rows.reduce((most, row) => Math.max(most, row[1], row[2]), 1);
   const bar = (kind, count) =>
-    html("div", { class: "bar" }, html("i", { class: kind, style: `width:${(88 * count) / longest}%` }), number(count));
-  return card(table([], rows, ([op, was, is]) => [clipped(op, 40), [bar("before", was), bar("after", is)]], 10));
+    html("div", { class: "bar" }, html("i", { class: kind, style: `width:${(70 * count) / longest}%` }), spell(count));
+  return html("div", { class: "chart" }, legend("before", "after"), table([], rows, ([op, was, is]) => [op, [bar("before", was), bar("after", is)]], 10));
 }
+
+/** The ops that come or go decide whether a converter takes the model, so none of them is ever folded away. */
+function ops(rows) {
+  const chips = (id, title, kind, found) => html("p", { id }, html("b", {}, title), " ",
+    found.length ? found.map(([op, was, is]) => [html("span", { class: `chip ${kind}` }, `${op} \u00d7${number(was + is)}`), " "]) : quiet("none"));
+  return card(
+    chips("appeared", "New op types", "added", rows.filter(([, was]) => !was)),
+    chips("disappeared", "Op types that are gone", "removed", rows.filter(([, , is]) => !is)),
+    chart(rows, number));
+}
+
+/** Items that have the same words about them share a row. */
+function grouped(headings, items, words) {
+  const groups = [...Map.groupBy(items, (item) => JSON.stringify(words(item))).values()].sort((a, b) => b.length - a.length);
+  return table([...headings, "Nodes"], groups, (group) => [...words(group[0]), nodeList(group.map(({ node }) => node), 2)]);
+}
+
+const declinedFor = (wanted) => report.declined.filter(({ cause }) => cause === wanted);
+const reasons = (items) => grouped(["Rule", "Why"], items, ({ rule, reason }) => [rule, reason]);
+
+function target() {
+  const [names, stopped] = [report.targets.join(", "), declinedFor("target")];
+  const left = new Set(report.refused.map(({ node }) => node)).size;
+  const advice = ({ node, reason, option }) => [nodes[node].op, option ? `${reason}; ${option} may help` : reason];
+  return card(
+    html("p", {}, html("b", {}, names || "portable"), names
+      ? ` refuses or gets wrong ${counted(report.refusedBefore, "node")} of the original and ${left ? number(left) : "none"} of the result, as far as is known.`
+      : ": rules wrote no new form that a supported consumer is known to refuse, unless it refused the model already."),
+    left ? grouped(["Op", "Still refused"], report.refused, advice) : [],
+    stopped.length ? [html("h3", {}, "Changes that were not made for its sake"), reasons(stopped)] : []);
+}
+
+function signatures(entries) {
+  const port = ({ name, dtype, shape }) => [code(name), " ", quiet(`${dtype ?? "?"} ${shape ? `[${shape.join(", ")}]` : "of any shape"}`)];
+  return card(table(["Key", "Inputs", "Outputs"], entries, ([key, { inputs, outputs }]) => [code(key), some(inputs, port), some(outputs, port)]));
+}
+
+const rules = new Map(report.rules.map((rule) => [rule.name, rule]));
+const skip = (name) => (rules.get(name)?.pass ? [quiet(" \u00b7 "), html("code", { class: "quiet" }, `--skip ${name}`)] : []);
+const credit = (words, name) => [`${words} `, code(name), skip(name)];
 
 function ruleCard(rule) {
   const sketch = report.sketches[rule.name];
   const details = html("details", {}, html("summary", {}, "The nodes"));
   const list = () => {
-    const changes = report.changes.filter((change) => change.rule === rule.name);
+    if (details.children.length > 1) return;
+    const drawn = report.changes[sketch.change];
+    const changes = [drawn, ...report.changes.filter((change) => change.rule === rule.name && change !== drawn)];
     const isRewiring = (change) => !change.removed.length && "at" in change;
     const removed = (change) => (isRewiring(change) ? [quiet("an edge at "), named(change.at)] : nodeList(change.removed));
     fill(details, {}, table(["Removed", "Added"], changes, (change) => [removed(change), nodeList(change.added)], 10));
   };
-  details.addEventListener("toggle", list, { once: true });
-  const isWide = [sketch.before, sketch.after].reduce((sum, side) => sum + arranged(side.boxes).width, 0) > 700;
+  details.addEventListener("toggle", list);
+  const showAll = () => {
+    list();
+    details.open = true;
+    details.querySelectorAll("tbody tr:first-child td > div > button").forEach((more) => more.click());
+  };
+  const isWide = [sketch.before, sketch.after].reduce((sum, side) => sum + arranged(side.boxes).width, 0) > 440;
   return html("div", { class: isWide ? "card wide" : "card" },
     html("h3", {}, rule.name, quiet(counted(rule.changes, "change"))),
-    html("p", { class: "quiet" }, rule.identity ?? ""),
-    html("div", { class: "sketch" }, drawing(sketch.before, "before"), quiet("\u2192"), drawing(sketch.after, "after")),
+    html("p", { class: "quiet" }, rule.identity?.replace(/\.$/, "") ?? "", skip(rule.name)),
+    html("div", { class: "sketch" }, drawing(sketch.before, "before", showAll), quiet("\u2192"), drawing(sketch.after, "after", showAll)),
     details);
 }
 
-/** Returns a search, and builds its index only when someone first types. */
-function searcher() {
-  const notes = new Map();
-  const note = (id, make) => (notes.get(id) ?? notes.set(id, []).get(id)).push(make);
-  for (const change of report.changes) {
-    for (const id of change.removed) note(id, () => ["removed by ", code(change.rule)]);
-    for (const id of change.added) note(id, () => ["made by ", code(change.rule)]);
-  }
-  nodes.forEach((node, id) => {
-    if (node.origins?.length) note(id, () => ["stands for", nodeList(node.origins)]);
-    if (node.name === node.op) return; // It has no name to point to.
-    for (const origin of node.origins ?? []) note(origin, () => ["now part of ", named(id)]);
-  });
-  for (const { node, rule, reason } of report.declined) note(node, () => [code(rule), ` declined: ${reason}`]);
-  for (const { node, reason } of report.transposes) note(node, () => [`stays: ${reason}`]);
-  const story = (id) => notes.get(id)?.slice(0, 6).map((make) => html("div", {}, make())) ?? quiet(nodes[id].fate);
-  const words = (node) => (node.fate === "interim" ? [] : [node.name, node.op, ...(node.outputs ?? [])]);
-  const texts = nodes.map((node) => words(node).join("\n").toLowerCase());
-  return (query) => {
-    const ids = [...texts.keys()].filter((id) => texts[id].includes(query));
-    const isExact = (id) => nodes[id].name.toLowerCase() === query;
-    const ranked = [...ids.filter(isExact), ...ids.filter((id) => !isExact(id))];
-    const headings = [counted(ids.length, "node"), "What became of it"];
-    return card(ids.length ? table(headings, ranked, (id) => [named(id), story(id)]) : quiet("No node matches."));
+function transposes(items) {
+  const row = ([at, { node, reason }]) => [named(node), html("span", { class: "number" }, report.transposeSizes[at]), reason];
+  const isEstimated = report.transposeSizes.some((size) => size.startsWith("about"));
+  return card(isEstimated ? assumption("Sizes with \u201cabout\u201d are") : [], table(["Node", "Writes", "Why it stays"], [...items.entries()], row));
+}
+
+// The search, whose index is built when it is first used
+
+function indexed() {
+  const by = (pairs) => Map.groupBy(pairs, ([id]) => id);
+  const words = (node) => (node.fate === "interim" ? [] : [node.name, node.op, ...(node.outputs ?? []), ...(node.written_as ?? [])]);
+  return {
+    texts: nodes.map((node) => `\n${words(node).join("\n").toLowerCase()}\n`),
+    removers: by(report.changes.flatMap(({ rule, removed }) => removed.map((id) => [id, rule]))),
+    origins: by(nodes.flatMap((node, origin) => (node.successors ?? []).map((id) => [id, origin]))),
+    declined: by(report.declined.map((item) => [item.node, item])),
+    refused: by(report.refused.map(({ node, reason }) => [node, reason])),
+    transposes: by(report.transposes.map(({ node, reason }) => [node, reason])),
   };
 }
 
-let search;
+let index;
+
+function story(id) {
+  const node = nodes[id];
+  const about = (part) => (index[part].get(id) ?? []).map(([, fact]) => fact);
+  const listed = (words, ids) => (ids?.length ? [[words, nodeList(ids, 10)]] : []);
+  const successors = node.successors?.filter((other) => other !== node.merged_into);
+  return [
+    ...(node.fate === "kept" ? ["kept"] : []),
+    ...(node.written_as ? [["written as ", code(node.written_as.join(", "))]] : []),
+    ...(node.made_by ? [credit("made by", node.made_by)] : []),
+    ...(node.changed_by ?? []).map((rule) => credit("then changed by", rule)),
+    ...about("removers").map((rule) => credit("removed by", rule)),
+    ...("merged_into" in node ? [["merged into ", named(node.merged_into)]] : []),
+    ...("replaced_by" in node ? [["its readers were given ", named(node.replaced_by)]] : []),
+    ...listed(node.fate === "kept" ? "also part of" : "now part of", successors),
+    ...listed(node.fate === "kept" ? "also stands for" : "stands for", about("origins")),
+    ...about("declined").map(({ rule, reason }) => [code(rule), ` declined: ${reason}`]),
+    ...about("refused"),
+    ...about("transposes").map((reason) => `stays: ${reason}`),
+  ].map((line) => html("div", {}, line));
+}
+
+function stories(ids) {
+  index ??= indexed();
+  const place = { kept: "in both files", removed: "in the original", new: "in the result", interim: "in neither file" };
+  const tensors = ({ outputs }) => (outputs ? [", giving ", some(outputs, code, 2)] : []);
+  const row = (id) => [[named(id), html("div", { class: "quiet" }, place[nodes[id].fate], tensors(nodes[id]))], story(id)];
+  return card(ids.length ? table([counted(ids.length, "node"), "What became of it"], ids, row) : quiet("No node matches."));
+}
+
+/** Whole names first, and among those, what the result has. */
+function matches(query) {
+  const { texts } = (index ??= indexed());
+  const rank = (id) => 2 * !texts[id].includes(`\n${query}\n`) + (nodes[id].fate === "removed");
+  return [...texts.keys()].filter((id) => texts[id].includes(query)).sort((a, b) => rank(a) - rank(b));
+}
+
 byId("query").addEventListener("input", (event) => {
   const query = event.target.value.trim().toLowerCase();
-  search ??= searcher();
-  byId("found").replaceChildren(...(query ? [search(query)] : []));
+  byId("found").replaceChildren(...(query ? [stories(matches(query))] : []));
 });
 
+function section(id, items, content) {
+  byId(id).hidden = !items.length;
+  if (items.length) fill(byId(id), {}, [content(items)]);
+}
+
 showHeader();
-section("hints", report.hints, () => card(report.hints.map((hint) => html("p", {}, code(hint.option), " ", quiet(hint.effect)))));
-section("ops", Object.keys({ ...report.before.ops, ...report.after.ops }), opsChart);
-section("rules", report.rules, () => html("div", { class: "cards" }, report.rules.map(ruleCard)));
-section("transposes", report.transposes, () =>
-  card(table(["Node", "Writes", "Why it stays"], [...report.transposes.entries()], ([at, { node, reason }]) =>
-    [code(nodes[node].name), html("span", { class: "number" }, report.transposeSizes[at]), reason])));
-section("declined", report.declined, () =>
-  card(table(["Node", "Rule", "Why"], report.declined, ({ node, rule, reason }) => [named(node), code(rule), reason])));
+byId("target").append(target());
+section("hints", report.hints, (hints) => card(hints.map((hint) => html("p", {}, code(hint.option), " ", quiet(hint.effect)))));
+section("ops", compared("ops"), ops);
+section("products", compared("multiply_adds_by_op"), (rows) => card(assumption("These are"), chart(rows, (count) => report.amounts[count] ?? "0")));
+section("signatures", Object.entries(report.signatures), signatures);
+section("rules", report.rules, (items) => [legend("removed", "added"), html("div", { class: "cards" }, items.map(ruleCard))]);
+section("transposes", report.transposes, transposes);
+section("caps", declinedFor("cap"), (items) => card(reasons(items)));
+section("declined", declinedFor("rule"), (items) => card(reasons(items)));
+fill(byId("contents"), {}, [...document.querySelectorAll("section:not([hidden])")].map((part) =>
+  html("a", { href: `#${part.id}` }, part.querySelector("h2").textContent)));

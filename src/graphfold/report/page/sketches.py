@@ -17,9 +17,10 @@ type Box = dict[str, Any]
 
 def by_rule(changes: Sequence[Change]) -> dict[str, Any]:
     grouped = defaultdict(list)
-    for change in changes:
-        grouped[change.rule].append(change)
-    return {rule: _sketch(max(members[-_CANDIDATES:], key=_clarity)) for rule, members in grouped.items()}
+    for index, change in enumerate(changes):
+        grouped[change.rule].append(index)
+    chosen = (max(members[-_CANDIDATES:], key=lambda at: _clarity(changes[at])) for members in grouped.values())
+    return {changes[index].rule: _sketch(changes[index]) | {"change": index} for index in chosen}
 
 
 def _clarity(change: Change) -> tuple[bool, bool, int, int]:
