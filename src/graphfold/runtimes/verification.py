@@ -257,7 +257,9 @@ class _Verifier:
             found = _attempt(pairing.runner(redo(count, skipped)[0]), trial.feed)
             return _compare(trial, found, tolerances, excused) is not None
 
-        rule, site, removed = changes[first_wrong(len(changes), is_wrong) - 1][:3]
+        rule, site, removed = changes[(count := first_wrong(len(changes), is_wrong)) - 1][:3]
+        if len(redo(count, ())[1].journal.changes) > count:  # What an option asks for is made at one go.
+            return verdict._replace(message=f"{message}. The step {rule} caused it", rule=rule)
         node = (removed[0] if site is site.graph.sink and removed else site).label
         message += f". Rule {rule} caused it at node {node!r}"
         with suppress(OptionError):  # What an option asks for is no rule, and can't be skipped.

@@ -131,6 +131,10 @@ class Audience:
                 self.patterns.setdefault(op_type, {})[pattern] = None
         self.traits = traits
 
+    def add(self, limit: Limit) -> None:
+        self.limits.append(limit)
+        vars(self).pop("by_op", None)
+
     def give_up_hopeless(self, nodes: Iterable[Node]) -> bool:
         """Stop writing for each consumer, unless it is named, that can't take these nodes. Say if there was one."""
         fatal = {op: [limit for limit in limits if limit.is_fatal] for op, limits in self.by_op.items()}

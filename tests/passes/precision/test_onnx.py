@@ -61,6 +61,8 @@ def test_inputs_are_cast_once_they_are_joined():
         ("ReduceSum(Relu(MatMul(x[9000, 8], p[8, 8])), [0])", {"x": np.full((9000, 8), 2)}, "ReduceSum"),
         (f"Div(e := Exp({PRODUCT}), Add(ReduceMax(e, [1]), y[3, 1]))", {"x": 9 * np.eye(3, 8)}, "Exp Add"),
         (f"Log(Add(Sub(1.0, Sigmoid({PRODUCT})), 1e-9))", {"x": 4 * np.eye(3, 8)}, "Sigmoid Sub"),
+        (f"Log(Add(Abs(MatMul(Transpose({PRODUCT}), w[3, 5])), 1e-6))", {}, "MatMul Transpose"),
+        ("AveragePool(Conv(x[1, 1, 9, 9], w[1, 1, 1, 1]), kernel_shape=[9, 9])", {}, "AveragePool"),
         (f"MatMul(Floor(Mul({X}, 3.0)), w[8, 8])", {"x": np.full((3, 8), 0.99999)}, "Mul Floor"),
         (f"MatMul(Sin(Mul({X}, p[8])), w[8, 8])", {"x": np.full((3, 8), 999.9)}, "Mul Sin"),
         (f"MatMul(Relu(Sub({X}, 1000.0)), w[8, 8])", {"x": np.full((3, 8), 1000.2)}, "Sub"),
@@ -144,7 +146,7 @@ def test_verification_notices_an_overflow_that_the_runtime_would_hide(tmp_path):
     np.savez(data := tmp_path / "large.npz", x=np.full((3, 8), 3e4, np.float32))
     model = model_of(f"MatMul(Softsign(MatMul({X}, p[8, 8])), w[8, 8])")
     graphfold.optimize(model, float16=True, verify=True)
-    with pytest.raises(VerificationError, match=r"nan for .* Rule float16 caused it"):
+    with pytest.raises(VerificationError, match=r"nan for .* step float16 caused it"):
         graphfold.optimize(model, float16=True, verify_data=data)
 
 

@@ -24,6 +24,5 @@ def set_opset(context: Context, version: int) -> Callable[[], None] | None:
     if own < version:
         raising.raise_opset(context, version)
         return None
-    context.audience.limits.append(lowering.limit(version))
-    vars(context.audience).pop("by_op", None)
+    context.audience.add(lowering.limit(version))
     return partial(lowering.lower_opset, context, version)

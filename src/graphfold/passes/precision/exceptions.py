@@ -2,13 +2,16 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from graphfold.ir import dims
 from graphfold.ir.graph import Constant, Model, Node, Sink, Value
 from graphfold.ir.tensor import SMALL_BYTES
 from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.calls import Call
 from graphfold.ops.families.control import Control, Loop
-from graphfold.ops.families.linear import BatchNorm, GlobalAveragePool
+from graphfold.ops.families.linear import AveragePool, BatchNorm, Convolution, GlobalAveragePool
+from graphfold.ops.families.matmul import MatMul
 from graphfold.ops.families.reducing import Reduce, ReduceMax, ReduceMin
+from graphfold.ops.families.selecting import Pad
 from graphfold.ops.op import Op, origin
 from graphfold.passes.analysis import rounding
 from graphfold.passes.precision.magnitudes import PRODUCTS, Magnitudes, fits, is_periodic, least, terms
@@ -19,9 +22,9 @@ _LONG_SUM = 64
 
 class Exceptions:
     def __init__(self, model: Model, nodes: Sequence[Node], growing: Collection[str]) -> None:
-        self._sensitive, ranges = rounding.sensitive_values(
-            model, [node.inputs[0] for node in nodes if is_periodic(node)]
-        )
+        angles = [node.inputs[0] for node in nodes if is_periodic(node)]
+        sensitive, ranges = rounding.sensitive_values(model, angles)
+        self._sensitive = _with_filters(sensitive)
         self._magnitudes = Magnitudes(nodes, ranges, growing)
         self._accumulating = _accumulating(nodes)
 
@@ -43,12 +46,12 @@ class Exceptions:
     def may_store_halved(self, weight: Value) -> bool:
         """Even where it is read as float32, through a Cast."""
         tensor = weight.tensor
-        if tensor is None or tensor.stored_bytes < tensor.nbytes // 2 or not self.holds(weight):
+        if tensor is None or weight.producer.keep or tensor.stored_bytes < tensor.nbytes // 2 or not self.holds(weight):
             return False
         return all(
             isinstance(reader, Op)
             and (reader.moves_data or isinstance(reader, (*PRODUCTS, ew.Add, ew.Sub, ew.Mul)))
-            and self._sensitive.keys().isdisjoint(reader.outputs)
+            and self._sensitive.isdisjoint(reader.outputs)
             for reader in final_readers(weight)
         )
 
@@ -88,7 +91,25 @@ def _passed_on(reader: Node, value: Value) -> list[Value]:
     return [copy for copy in reader.outputs if isinstance(reader, Op) and reader.forwarded(copy.index) is value]
 
 
+def _with_filters(sensitive: Collection[Value]) -> set[Value]:
+    """A product that reads another directly is part of one filter, as in front of the logarithm of a spectrogram."""
+    found = set(pending := list(sensitive))
+    for value in pending:
+        node = value.producer
+        for x in node.inputs if _is_linear(node) else ():
+            if x not in found and x.dtype is value.dtype and _is_linear(x.producer):
+                found.add(x)
+                pending.append(x)
+    return found
+
+
+def _is_linear(node: Node) -> bool:
+    return isinstance(node, (MatMul, Convolution, Pad)) or (isinstance(node, Op) and node.moves_data)
+
+
 def _is_long_sum(node: Node) -> bool:
+    if isinstance(node, AveragePool):
+        return not dims.at_most(dims.product(axis.kernel for axis in node.sliding or ()), _LONG_SUM)
     if isinstance(node, (ReduceMin, ReduceMax)):
         return False
     return isinstance(node, (Reduce, GlobalAveragePool)) and terms(node) > _LONG_SUM

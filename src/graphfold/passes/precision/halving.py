@@ -53,16 +53,16 @@ def halve(context: Context) -> None:
     halves: Halves = import_module(f"graphfold.passes.{context.dialect.name}.halves")
     is_untyped = any(x.dtype is None for function in context.model.functions.values() for x in function.inputs)
     nodes = {rw: rw.nodes() for rw in prepared(context, RULE, inlines=is_untyped)}
-    halved = _Choice(context, halves, [node for own in nodes.values() for node in own]).halved()
+    halved = _Choice(next(iter(nodes)), halves, [node for own in nodes.values() for node in own]).halved()
     for rw, own in nodes.items():
         with rw.gates.suspended():  # A Cast runs whenever its input exists, so nothing moves.
             _convert(rw, own, halved, halves)
 
 
 class _Choice:
-    def __init__(self, context: Context, halves: Halves, nodes: Sequence[Node]) -> None:
-        self.context, self.halves, self.network = context, halves, Network()
-        self.exceptions = Exceptions(context.model, nodes, halves.GROWING)
+    def __init__(self, rw: Rewriter, halves: Halves, nodes: Sequence[Node]) -> None:
+        self.rw, self.halves, self.network = rw, halves, Network()
+        self.exceptions = Exceptions(rw.context.model, nodes, halves.GROWING)
         self.values = [value for node in nodes for value in node.outputs if value.dtype is FLOAT32]
         self.weights = [x for x in self.values if is_weight(x) and self.exceptions.may_store_halved(x)]
         self.vertices: dict[Value | Port, int] = dict.fromkeys(self.weights, HALF)
@@ -110,13 +110,13 @@ class _Choice:
                 return
             inputs = [node.inputs[position] for _, position in ports]
             if reason := self.exceptions.reason(node, inputs, outputs) or self._refusal(node, group):
-                self.context.journal.declined[node, RULE] = reason
+                self.rw.decline(node, reason)
             else:
                 yield group
 
     def _refusal(self, node: Op, group: Group) -> str | None:
         """What a target that the user has named says against the node's half form."""
-        audience = self.context.audience
+        audience = self.rw.audience
         if not audience.named:
             return None
         twin = copy(node)
