@@ -108,12 +108,15 @@ def test_branches_give_half_precision():
     assert (in_half(result), counts(result)["Cast"]) == ({"If", "MatMul", "Tanh"}, 2)
 
 
-def test_a_loop_adds_up_in_float32():
+@pytest.mark.parametrize(("skip", "halves"), [("fusion", {"MatMul"}), (None, set())])
+def test_a_loop_adds_up_in_float32(skip, halves):
+    """Also where the sum is the bias of a Gemm."""
     text = """g (float[3,8] x, int64 n) => (float[3,8] y) {
         y = Loop(n, go, x) <body = b (int64 i, bool c, float[3,8] sum) => (bool d, float[3,8] more) {
             d = Identity(c)  t = Tanh(sum)  m = MatMul(t, w)  more = Add(sum, m) }> }"""
-    result = halved(parse(text, w=np.full((8, 8), 0.01, np.float32), go=True), [{"n": 50, "x": np.full((3, 8), 300)}])
-    assert in_half(result) == {"MatMul"}
+    model = parse(text, w=np.full((8, 8), 0.01, np.float32), go=True)
+    result = halved(model, [{"n": 99, "x": np.full((3, 8), 300)}], skip=skip)
+    assert in_half(result) == halves
 
 
 def test_functions_are_inlined_for_their_types():

@@ -9,7 +9,7 @@ from graphfold.ops.families import elementwise as ew
 from graphfold.ops.families.calls import Call
 from graphfold.ops.families.control import Control, Loop
 from graphfold.ops.families.linear import AveragePool, BatchNorm, Convolution, GlobalAveragePool
-from graphfold.ops.families.matmul import MatMul
+from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.reducing import Reduce, ReduceMax, ReduceMin
 from graphfold.ops.families.selecting import Pad
 from graphfold.ops.op import Op, origin
@@ -130,7 +130,8 @@ def _accumulating(nodes: Sequence[Node]) -> set[Node]:
     found: set[Node] = set()
     for value in pending:
         for reader in value.uses.keys() - found:
-            if isinstance(reader, ew.Elementwise) or _passed_on(reader, value):
+            is_bias = isinstance(reader, (Gemm, Convolution)) and reader.bias is value
+            if is_bias or isinstance(reader, ew.Elementwise) or _passed_on(reader, value):
                 found.add(reader)
                 pending += reader.outputs
     return found
