@@ -88,11 +88,31 @@ def test_only_one_query_attends():
            t = Shape <start=1, end=2> (x)  starts = Mul(batch, t)  places = Add(starts, end)
            r = Reshape(h, rows)  y = Gather(r, places)""",
         "places = Unsqueeze(end, one)  y = GatherND <batch_dims=1> (h, places)",
+        f"""axes = Constant <value_ints=[1,2]> ()  row = Constant <value_ints=[1,1,{WIDTH}]> ()
+           u = Unsqueeze(end, axes)  at = Expand(u, row)  g = GatherElements <axis=1> (h, at)  y = Squeeze(g, one)""",
     ],
 )
 def test_each_row_has_its_own_position(reader):
     model = tokens(f"{DENSE} end = ArgMax <axis=1, keepdims=0> (ids) {reader}", inputs=", int64[B, T] ids")
     assert left(model, sizes=LENGTHS) == 1 / 128
+
+
+@pytest.mark.parametrize(("settings", "share"), [("", 1 / 128), (", is_causal=1", 1)])
+def test_a_fused_attention_takes_fewer_queries_unless_it_is_causal(settings, share):
+    body = f"h = Attention <q_num_heads=4, kv_num_heads=4 {settings}> (x, x, x) {LAST}"
+    assert left(tokens(body, opset=23), sizes=LENGTHS) == share
+
+
+def test_an_integer_product_keeps_the_scale_of_all_rows():
+    body = "q, scale, offset = DynamicQuantizeLinear(x)  p = MatMulInteger(q, k, offset)  c = Cast <to=1> (p)"
+    model = tokens(f"{body} h = Mul(c, scale) {LAST}", k=(weights(WIDTH, WIDTH) * 20).astype(np.int8))
+    assert left(model, sizes=LENGTHS) == 1 / 128
+
+
+def test_a_spelt_out_norm_in_an_old_opset():
+    body = """p = MatMul(x, w)  m = ReduceMean <axes=[-1]> (p)  d = Sub(p, m)  s = Mul(d, d)
+              v = ReduceMean <axes=[-1]> (s)  e = Add(v, tiny)  r = Sqrt(e)  h = Div(d, r)"""
+    assert left(tokens(f"{body} {LAST}", opset=14, tiny=1e-5), sizes=LENGTHS) == 1 / 128
 
 
 def test_several_readers_get_their_union():
@@ -201,6 +221,11 @@ def test_a_crop_needs_only_its_windows(window, start, stop):
 )
 def test_a_stride_moves_to_the_convolution_in_front(reader, size):
     assert left(image(f"{CONVOLVED} y = {reader}", size), sizes=[{"S": 1}, {"S": 6}, {"S": 7}]) < 0.36
+
+
+def test_a_pool_with_overhanging_windows_stays():
+    body = f"{CONVOLVED} h = MaxPool <kernel_shape=[2,2], strides=[2,2], ceil_mode=1> (r)  y = Slice(h, from, to, axes)"
+    assert_untouched(image(body, **{"from": ints(15), "to": ints(17), "axes": ints(2)}))
 
 
 def test_channels_leave_a_depthwise_convolution_and_the_one_before():
