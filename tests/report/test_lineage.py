@@ -4,7 +4,6 @@ import onnx
 import pytest
 
 import graphfold
-from support import graphdef, savedmodel
 from support.onnx import parse, weights
 from support.reported import NORM, norm
 
@@ -94,6 +93,8 @@ def test_every_name_of_a_written_onnx_file_is_in_the_report(tmp_path):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("target", ["frozen.pb", "saved"])
 def test_every_name_of_a_written_tensorflow_graph_is_in_the_report(tmp_path, target):
+    from support import graphdef, savedmodel
+
     tf, spec = graphdef.tf, graphdef.floats(2, 4)
 
     def layer(seed):

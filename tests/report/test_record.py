@@ -101,6 +101,15 @@ def test_what_stays_is_explained():
     assert "would grow" in declined["reason"]
 
 
+def test_a_fold_that_would_take_too_long_is_put_down_to_a_cap():
+    pytest.importorskip("onnxruntime")
+    text = """g () => (float y) { y = Loop(trips, "", start) <body = b (int64 i, bool c, float v) => (bool d, float w) {
+        d = Identity(c) w = Sin(v)
+    }> }"""
+    declined = graphfold.inspect(parse(text, trips=10**6, start=1.0)).to_dict()["declined"]
+    assert [(item["cause"], item["reason"]) for item in declined] == [("cap", "it runs 1,000,000 times")]
+
+
 def test_every_field_is_documented(record):
     manual = (ROOT / "docs" / "reports.md").read_text()
     parts = [record, record["before"], record["verification"], *record["nodes"], *record["changes"], *record["rules"]]

@@ -10,6 +10,10 @@ type Evaluator = Callable[[Sequence[Node]], Sequence[Sequence[Array | None] | st
 """Runs nodes with constant inputs in a format's own runtime: each one's outputs, or why not."""
 
 
+class Capped(str):
+    """A reason why not, where it is a cap on the cost."""
+
+
 class Dialect:
     name: ClassVar[str]
     constant_op: ClassVar[str]

@@ -15,6 +15,7 @@ from graphfold.ir import order
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Model, Node, Value
 from graphfold.ir.tensor import Tensor, unpack
+from graphfold.ops.dialect import Capped
 from graphfold.ops.families.control import Loop
 from graphfold.runtimes import folding_worker
 from graphfold.runtimes.availability import Library
@@ -50,11 +51,11 @@ class Folder(NamedTuple):
     def _evaluate(self, document: Document, node: Node) -> Outcome:
         model, size = document.model, sum(tensor.nbytes for tensor in constants_of(node).values())
         if size > MAX_INPUT_BYTES:
-            return f"its inputs take {size:,} bytes"
+            return Capped(f"its inputs take {size:,} bytes")
         if isinstance(node, Loop) and isinstance(node.trips, int) and node.trips > MAX_TRIPS:
-            return f"it runs {node.trips:,} times"
+            return Capped(f"it runs {node.trips:,} times")
         if _losses.get(model, 0) >= _MAX_LOSSES:
-            return f"{self.library.title} failed on too many others"
+            return Capped(f"{self.library.title} failed on too many others")
         used = [value for value in node.outputs if value.uses]
         if isinstance(graph := self.extract(document, node, used), str):
             return graph
@@ -63,7 +64,8 @@ class Folder(NamedTuple):
             return self.library.lack(reply)
         if isinstance(reply, str):
             _losses[model] = _losses.get(model, 0) + (reply is _LOST)
-            return f"{self.library.title} can't run it: {reply}"
+            reason = f"{self.library.title} can't run it: {reply}"
+            return Capped(reason) if reply is _LOST else reason
         arrays = dict(zip(used, map(self._array, reply), strict=True))
         return [arrays.get(value) for value in node.outputs]
 

@@ -7,6 +7,7 @@ import numpy as np
 from graphfold.ir import order
 from graphfold.ir.graph import ABSENT, Constant, Node, Value
 from graphfold.ir.tensor import Tensor
+from graphfold.ops.dialect import Capped
 from graphfold.ops.op import Op
 from graphfold.passes.folding.computing import Results, agrees, by_kernel, in_runtime, known_bytes, overflows
 from graphfold.rewrite.budget import FREE_BYTES, freed_bytes
@@ -94,7 +95,7 @@ def _runtime_results(node: Op, rw: Rewriter) -> Results | None:
     results, tried = in_runtime(node, rw.context.evaluator), rw.state(_Tried)
     tried.add(node)
     if isinstance(results, str):
-        rw.decline(node, results)
+        rw.decline(node, results, "cap" if isinstance(results, Capped) else "rule")
         return None
     if rw.may_grow(node, _actual_growth(node, results)):
         return results
