@@ -79,7 +79,7 @@ def decoder_block(g):
     x = resized(g, wide_image(g, 2), 2)
     if g.chance(0.4):
         x = g.concat(g.dice.sample([x, g.source(F32, replaced(x.shape, g.channel_axis, 2))], 2), g.channel_axis)
-    same_size(g, x, g.one_of(4, 8), [g.one_of(3, 3, 4, 5), g.one_of(3, 3, 1)])
+    same_size(g, x, g.one_of(8, 48), [g.one_of(3, 3, 4, 5), g.one_of(3, 3, 1)])
 
 
 @motif()
