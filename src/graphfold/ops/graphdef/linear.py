@@ -136,10 +136,13 @@ class Conv(_Padding, _Convolution, linear.Conv):
         if not is_plain or x.dtype is not dtypes.FLOAT32:
             return None
         strides = (1, *(axis.stride for axis in sliding), 1)
-        margin = [0, *(size - stride for size, stride in zip(weights.shape[:2], strides[1:3], strict=True))]
-        shape = build.make(ShapeOf, x, dtype=build.dialect.index_dtype)
-        shape = build.make(Mul, shape, build.ints([*strides[:3], 0]))
-        shape = build.make(Add, shape, build.ints([*margin, weights.shape[-1]]))
+        rows, columns, _, channels = weights.shape
+        factors, added = [*strides[:3], 0], [0, rows - strides[1], columns - strides[2], channels]
+        if sizes := x.static_shape:
+            shape = build.ints(list(np.multiply(sizes, factors) + added))
+        else:
+            shape = build.make(ShapeOf, x, dtype=build.dialect.index_dtype)
+            shape = build.make(Add, build.make(Mul, shape, build.ints(factors)), build.ints(added))
         inputs = [shape, build.constant(weights.transposed((0, 1, 3, 2))), x]
         attrs = {"strides": strides, "padding": "VALID", "data_format": "NHWC"}
         return build.clone(ConvTranspose("Conv2DBackpropInput", inputs, 1, attrs)).output

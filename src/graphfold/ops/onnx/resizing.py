@@ -43,12 +43,15 @@ class Resize(resizing.Resize):
 
     def _rounds_down(self, factors: Sequence[int]) -> bool:
         stated = zip(self._listed(len(factors)), self._scales or (), strict=False)
-        if not self._spares_other_axes or any(scale != factors[axis] for axis, scale in stated):
+        stretches = self.attrs.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+        if not stretches or any(scale != factors[axis] for axis, scale in stated):
             return False
         rounding = self.attrs.get("nearest_mode", "round_prefer_floor")
+        if rounding == "floor":
+            return self.coordinates in ("asymmetric", "tf_half_pixel_for_nn")
         if self.coordinates == "asymmetric":
-            return rounding == "floor" or (rounding == "round_prefer_floor" and max(factors) <= 2)
-        return self.version < 11 or ("half_pixel" in self.coordinates and rounding.startswith("round"))
+            return rounding == "round_prefer_floor" and max(factors) <= 2
+        return self.coordinates in ("half_pixel", "pytorch_half_pixel") and rounding != "ceil"
 
     def averages_pixels(self, channel_axis: int) -> bool:
         worked = self.worked_axes
