@@ -97,10 +97,10 @@ FLOOR = '<nearest_mode = "floor", coordinate_transformation_mode = "asymmetric">
 
 
 def repeating(resize=FLOOR, conv="pads = [1,1,1,1]", opset=18, **constants):
-    roi = {"roi": np.zeros(0, np.float32)}
+    defaults = {"roi": weights(0), "s": [1.0, 1.0, 2.0, 2.0], "w": weights(8, 32, 3, 3), "b": weights(8)}
     text = f"""g (float[N,32,H,W] x) => (float[N,8,?,?] y) {{
-        r = {f'Resize {resize} (x, roi, s)' if opset > 10 else "Upsample (x, s)"}  y = Conv <{conv}> (r, w, b) }}"""
-    return parse(text, opset, **{"s": [1.0, 1.0, 2.0, 2.0], "w": weights(8, 32, 3, 3), "b": weights(8), **roi, **constants})
+        r = {f"Resize {resize} (x, roi, s)" if opset > 10 else "Upsample (x, s)"}  y = Conv <{conv}> (r, w, b) }}"""
+    return parse(text, opset, **defaults | constants)
 
 
 @pytest.mark.parametrize(

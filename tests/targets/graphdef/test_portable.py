@@ -39,7 +39,12 @@ def nested(x):
     return tf.while_loop(lambda n, _: n < 2, lambda n, x: (n + 1, probes.counted(x * 2.0) + 3.0), [0, x])[1]
 
 
+def decoded(x):
+    return tf.nn.conv2d(raw.ResizeNearestNeighbor(images=x, size=[16, 12]), weights(3, 3, 32, 16), 1, "SAME")
+
+
 TEMPTATIONS = {
+    **{(name, "repeated pixels"): on(floats(1, 8, 6, 32), decoded) for name in probes.PROBES},
     ("tflite", "Gelu"): between_layers(probes.gelu),
     ("tflite", "hard-swish"): between_layers(lambda x: x * (tf.nn.relu6(x + 3.0) / 6.0)),
     ("tflite", "L2 normalization"): between_layers(lambda x: tf.nn.l2_normalize(x, 3)),

@@ -147,6 +147,8 @@ LAYERS = [
     f"MatMul(w[5, 3], {X})",
     f"MatMul({IMAGE}, y[1, 4, 8, 3])",
     f"MatMul({IMAGE}, y[1, 1, 8, 3])",
+    "MatMul(x[2, 4, 3, 8], w[4, 8, 5])",
+    "Add(MatMul(h := Transpose(x[1, N, 4, 8], perm=[0, 2, 1, 3]), w[1, 4, 8, 8]), h)",
     f"MatMul({X}, w[4])",
     *(f"Add(MatMul({X}, w[4, 5]), w[{shape}])" for shape in ("5", "1, 1, 5", "1, 3, 5")),
     "Gemm(x[1, 4], w[4, 5])",

@@ -2,8 +2,8 @@
 
 import pytest
 from targets.onnx.networks import DENSE, TO_FIRST, TO_LAST, joined
-from targets.onnx.probes import IMAGE, LAST, LINEAR, POOL, STANDARDIZED, X
-from targets.onnx.trying import Trial
+from targets.onnx.probes import IMAGE, LAST, LINEAR, NEAREST, POOL, STANDARDIZED, X
+from targets.onnx.trying import CONSUMERS, Trial
 
 from support.formulas import model_of
 from support.onnx import check
@@ -13,7 +13,13 @@ IMAGE_IN_BRANCHES = """g (float[1, 1, 4] x) => (float[1, 4] y) <float[1, 1, 1] k
     y = If (test) <then_branch = a () => (float[1, 4] p) { c = Conv <kernel_shape = [1]> (x, k)  p = Flatten(c) },
                    else_branch = b () => (float[1, 4] q) { d = Neg(x)  q = Flatten(d) }>
 }"""
+ONE_QUERY = """11: MatMul(y[{0}, 4, 1, 16], Transpose(
+    Reshape(Add(MatMul(x[{0}, 99, 64], w[64, 64]), w[64]), [{0}, 99, 4, 16]), perm=[0, 2, 3, 1]))""".format
+DOUBLED = f"Resize(x[1, 32, 8, 6], None, [1.0, 1.0, 2.0, 2.0], {NEAREST}='asymmetric')"
 TEMPTATIONS = [
+    *((name, f"Conv({DOUBLED}, w[16, 32, 3, 3], w[16], pads=[1] * 4, kernel_shape=[3, 3])") for name in CONSUMERS),
+    ("opencv4", ONE_QUERY(2)),
+    ("ncnn", ONE_QUERY(1)),
     ("opencv4", TO_LAST(f"Resize({TO_FIRST(LAST)}, None, [1.0, 1.0, 2.0, 2.0], {LINEAR}='half_pixel')")),
     ("opencv4", f"AveragePool(Pad({IMAGE}, [0, 0, 1, 1] * 2), {POOL})"),
     ("opencv5", IMAGE_IN_BRANCHES),

@@ -134,14 +134,14 @@ def project_few_rows(node: MatMul, rw: Rewriter) -> Replacement:
         return None
     must_pay(rw, share=_WORTH_NODES)
     x, dtype = rw.unsqueeze(run.x, [1]), found.weights.dtype
-    weights, bias = found.weights.reshaped((1, heads, width, found.weights.shape[1])), found.bias.astype(dtype.numpy)
+    weights, bias = found.weights.reshaped((heads, width, found.weights.shape[1])), found.bias.astype(dtype.numpy)
     if operand.order[2] == 3:
         y = _for_all_heads(rw, rw.make(MatMul, a, rw.constant(weights)), rw.transpose(x, _swapped(4)))
-        shift = bias.any() and rw.make(MatMul, a, rw.constant(bias.reshape(1, heads, width, 1)))
+        shift = bias.any() and rw.make(MatMul, a, rw.constant(bias.reshape(heads, width, 1)))
     else:
-        y = rw.make(MatMul, _for_all_heads(rw, a, x), rw.constant(weights.transposed(_swapped(4))))
+        y = rw.make(MatMul, _for_all_heads(rw, a, x), rw.constant(weights.transposed(_swapped(3))))
         total = bias.any() and rw.make(ReduceSum, a, axes=[3], keep_dims=1)
-        shift = total and rw.make(Mul, total, rw.constant(bias.reshape(1, heads, 1, width)))
+        shift = total and rw.make(MatMul, total, rw.constant(bias.reshape(heads, 1, width)))
     y = rw.make(Add, y, shift) if shift else y
     return y if operand.scale == 1 else rw.make(Mul, y, rw.scalar(operand.scale, dtype))
 

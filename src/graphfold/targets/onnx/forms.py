@@ -2,7 +2,7 @@
 
 import math
 
-from graphfold.ir import dtypes
+from graphfold.ir import dims, dtypes
 from graphfold.ir.graph import Constant, Node, Value
 from graphfold.ops.families.control import Conditional
 from graphfold.ops.families.elementwise import Elementwise, Mul, Unary, Where
@@ -388,6 +388,20 @@ def norm_of_axes(node: TrailingNormalization) -> bool:
 def product_with_vector(node: Op) -> bool:
     """a MatMul with a vector on the right"""
     return node.inputs[1].rank == 1
+
+
+@form("MatMul")
+def constant_stack(node: Op) -> bool:
+    """a MatMul with a constant stack of matrices on its right, unless a layer shows which axis is the batch"""
+    stack = node.inputs[1].tensor
+    return stack is not None and dims.product(stack.shape[:-2]) != 1
+
+
+@form("MatMul")
+def broadcast_stack(node: Op) -> bool:
+    """a MatMul that broadcasts a constant stack of several matrices on its right"""
+    stack, result = node.inputs[1].tensor, node.output.shape
+    return bool(stack and result and dims.product(stack.shape[:-2]) not in (1, dims.product(result[:-2])))
 
 
 @form("Add")

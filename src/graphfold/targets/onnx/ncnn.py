@@ -38,6 +38,7 @@ LIMITS = [
     ),
     *misreads(
         forms.backward_slice,
+        forms.constant_stack,
         forms.gather_of_many,
         forms.gemm_of_data,
         forms.gemm_unlike_layer,

@@ -30,6 +30,7 @@ LIMITS = [
         forms.wrapping_pad,
     ),
     *misreads(
+        forms.broadcast_stack,
         forms.cast_to_bool,
         forms.counted_padding,
         forms.depthwise_overhang,
