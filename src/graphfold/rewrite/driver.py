@@ -75,6 +75,9 @@ class _Driver:
         self._join(Phase.PRUNE | Phase.SIMPLIFY)
         if rw.graph is context.model.graph and context.audience.give_up_hopeless(rw.graph.walk()):
             self.seen_at.clear()
+            for node, _ in context.journal.declined:  # What they refused gets its turn before the next phase hides it.
+                rw.revisit(node, infer=False)
+            self._drain()
         self._join(Phase.FINISH)
         self._settle()
         self._join(Phase.LEGALIZE)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from support import graphdef
 from support.graphdef import floats, tf
-from support.onnx import check, nodes, ops, parse, weights
+from support.onnx import check, counts, nodes, ops, parse, weights
 
 SIZES = [{"N": 2, "S": 3, "T": 5}, {"N": 1, "S": 1, "T": 1}, {"N": 2, "S": 0, "T": 2}, {"N": 2, "S": 2, "T": 0}]
 GROUPS = [0, 0, 0, 1, 1, 1]
@@ -88,6 +89,14 @@ def projections(model):
 )
 def test_few_queries_need_no_keys_or_values(model, left):
     assert projections(check(model, sizes=SIZES)) == left
+
+
+def test_only_a_consumer_that_could_take_the_model_keeps_the_keys():
+    model = cross_attention(1)
+    assert "ReduceSum" not in counts(check(model, target="portable"))
+    model.graph.node.append(helper.make_node("IsNaN", ["q"], ["flags"]))
+    model.graph.output.append(helper.make_tensor_value_info("flags", TensorProto.BOOL, ["N", 4, 1, 16]))
+    assert projections(check(model, target="portable")) == 0
 
 
 def test_one_query_needs_no_keys_in_a_graphdef():

@@ -46,7 +46,7 @@ def _right_operand(node: MatMul) -> _Operand | None:
     while isinstance(source := x.producer, _CARRIERS) and len(x.uses) == 1 and not source.is_pinned:
         if isinstance(source, Transpose) and source.perm:
             x, order = source.x, permute(source.perm, order)
-        elif (step := as_step(source)) and step.change.is_uniform_scale and step.x.rank == x.rank:
+        elif (step := as_step(source)) and step.change.is_uniform_scale and step.change.is_moderate:
             x, scale = step.x, scale * float(step.change.parts[0])
         else:
             break
