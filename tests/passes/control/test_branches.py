@@ -99,6 +99,18 @@ def test_a_branch_whose_rank_fails_later_is_never_taken():
     assert counts(check(model, sizes=[{"T": 1}]))["If"] == 0
 
 
+@pytest.mark.parametrize("product", ["Gemm <transB = 1> (a, m)", "Gemm <transB = 1> (m, a)"])
+def test_a_gemm_refuses_a_third_axis(product):
+    model = graph(f"{SQUEEZE} y = {product}", "float[N,3,T] x", "float[?,?] y", m=weights(2, 3), **CONSTANTS)
+    assert counts(check(model, sizes=[{"T": 1}]))["If"] == 0
+
+
+def test_a_gemm_takes_a_vector_for_a_row():
+    nodes = f"{SQUEEZE.replace('start = 2', 'start = 1')} y = Gemm (a, m)"
+    model = graph(nodes, "float[N,T] x", "float[?,?] y", m=weights(3, 2), **CONSTANTS)
+    assert counts(check(model, sizes=[{"N": 3, "T": 1}, {"N": 2, "T": 3}]))["If"] == 1
+
+
 def test_a_failure_that_may_not_be_reached_decides_nothing():
     nodes = f"{SQUEEZE} y = " + branch("c", RNN.format("r"), "r = Neg (a)", "r")
     model = graph(f"{nodes} z = Size (y)", "float[N,3,T] x, bool c", "int64 z", **CONSTANTS)

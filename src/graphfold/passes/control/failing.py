@@ -75,10 +75,10 @@ def _owner_in(graph: Graph, node: Node) -> Node:
 
 
 def _refuses_rank(node: Node) -> bool:
+    if isinstance(node, Gemm):  # ONNX Runtime takes a vector for a row.
+        return any((value.rank or 0) > 2 for value in node.data)
     if isinstance(node, Recurrent):
         needed: int | None = 3
-    elif isinstance(node, Gemm):
-        needed = 2
     elif isinstance(node, Convolution):
         needed = node.inputs[node.weights_slot].rank
     elif isinstance(node, Transpose):
