@@ -55,7 +55,7 @@ def format_of(path: Path) -> Format:
         export = f"keras.models.load_model({str(path)!r}).export('saved_model')"
         raise ModelError(f"it is a Keras file; this makes a SavedModel of it: {export}")
     if suffix in (".meta", ".index", ".ckpt") or suffix.startswith(".data-0") or head.startswith(b"model_checkpoint"):
-        raise not_frozen("checkpoint")
+        raise _checkpoint_in(path.parent)
     if head[0] == 0x08 and all(head[:3]) and suffix not in TEXT_FORMATS:  # No stranger starts like an IR version.
         return ONNX
     for pattern, what in _STRANGERS.items():
@@ -79,13 +79,19 @@ def not_frozen(kind: str) -> ModelError:
     return ModelError(f"it is a {kind}, not a frozen graph; to freeze it, {how} (docs/graphdef.md has the recipe)")
 
 
+def _checkpoint_in(folder: Path) -> ModelError:
+    if folder.name == "variables" and any(folder.parent.glob("saved_model.*pb*")):
+        return ModelError(f"it is only the checkpoint of a SavedModel; give the folder {folder.parent}")
+    return not_frozen("checkpoint")
+
+
 def _format_of_folder(path: Path) -> Format:
     if any(path.glob("saved_model.*pb*")) or any(
         file.parent.name.isdecimal() for file in path.glob("*/saved_model.pb*")
     ):
         return SAVED_MODEL
     if (path / "checkpoint").exists() or any(path.glob("*.index")):
-        raise not_frozen("checkpoint")
+        raise _checkpoint_in(path)
     models = sorted(
         [*path.glob("*.onnx"), *path.glob("*.pb"), *(file.parent for file in path.glob("*/saved_model.pb"))]
     )

@@ -146,6 +146,11 @@ def test_an_option_that_does_not_fit(model, option, complaint):
     assert complaint in refusal("optimize", model, "out", option)
 
 
+@pytest.mark.parametrize("part", ["variables", "variables/variables.index"])
+def test_its_checkpoint_alone_points_to_the_folder(model, part):
+    assert "give the folder model" in refusal("inspect", f"model/{part}")
+
+
 def test_only_a_saved_model_has_signatures():
     assert "--signature is for a SavedModel" in refusal("inspect", EXAMPLE, "--signature", "serve")
 

@@ -34,6 +34,8 @@ class _AddsVector(Op):
             return [build.make(BiasAdd, x, bias)]
         if axis == 1 and build.layout == "NCHW" and self.op_type == "BiasAdd":
             return clone_with(build, self, inputs, {"data_format": "NCHW"}).outputs
+        if (vector := bias.tensor) is not None:
+            return [build.make(Add, x, build.constant(vector.reshaped([vector.size, *[1] * (rank - 1 - axis)])))]
         return [build.make(Add, x, build.unsqueeze(bias, without(rank - axis, [0])))]
 
 
