@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from graphfold.ir.dims import Expr
 from graphfold.ir.graph import Input, Model, Node
+from graphfold.ops.families.control import Control
 from graphfold.ops.op import Op
 from graphfold.passes.analysis.sizes import Sizes
 from graphfold.rewrite.journal import Change
@@ -12,8 +13,13 @@ from graphfold.rewrite.journal import Change
 
 def multiply_adds(model: Model, nodes: Iterable[Node]) -> Counter[Node]:
     sizes = Sizes(model)
-    terms = ((node, node.multiply_adds()) for node in nodes if isinstance(node, Op))
+    terms = ((node, node.multiply_adds()) for node in nodes if isinstance(node, Op) and not _is_in_function(node))
     return Counter({node: sum(map(sizes.count, own)) for node, own in terms if own})
+
+
+def _is_in_function(node: Node) -> bool:
+    """Its sizes come to light only as calls are inlined, so the original would seem to do less."""
+    return isinstance(owner := node.graph.parent, Control) and owner.is_closed
 
 
 def as_run(original: Sequence[Node], changes: Iterable[Change]) -> list[Node]:

@@ -91,8 +91,11 @@ class Edit:
 
     @cached_property
     def _past_help(self) -> set[str]:
-        """The consumers that could not take the model as it was."""
-        return {limit.consumer for node in self.removed for limit in self.audience.refusals(node) if limit.is_fatal}
+        """The consumers that could not take the model as it was. A named one counts only if this change helps it."""
+        return self._defeated_by(self.removed) - self._defeated_by(self.added).intersection(self.audience.named)
+
+    def _defeated_by(self, nodes: list[Node]) -> set[str]:
+        return {limit.consumer for node in nodes for limit in self.audience.refusals(node) if limit.is_fatal}
 
     def _faults(self, node: Node, dialect: Dialect) -> list[tuple[Hashable, object]]:
         """Each with what another node must share to have the same one."""

@@ -40,6 +40,13 @@ def test_a_dilation_is_spelt_out_at_any_size(size, padding):
     assert trial.fault("opencv4", check(trial.graph, target="opencv4")) == ""
 
 
+def test_a_fold_does_not_undo_a_decomposition_beside_an_op_that_stays_refused():
+    def model(x=floats(None, 4)):
+        return raw.BatchMatMulV2(x=tf.reshape(tf.tanh(x) + weights(4), [-1, 2, 4]), y=weights(4, 3))
+
+    assert counts(check(model, sizes=(2, 4), target="opencv4"))["Mul"] == 1
+
+
 def test_erfc_stays_where_its_small_results_matter():
     assert_stays(lambda x=MATRIX: tf.log(tf.erfc(x * x + 4.0)), target="tf2onnx")
 

@@ -5,11 +5,13 @@ import pytest
 import tensorflow as tf2
 from targets.graphdef import probes
 from targets.graphdef.probes import AROUND, IMAGE, MATRIX, ROWS, conv, functional, on, on_image
-from targets.graphdef.trying import DRIVERS
+from targets.graphdef.trying import DRIVERS, Trial
 
+import graphfold
 from graphfold import targets
 from support.consumers import consumer
 from support.graphdef import check, counts, floats, raw, tf, weights
+from support.savedmodel import export
 
 ANY_IMAGE = floats(None, None, None, 4)
 
@@ -96,6 +98,28 @@ def test_each_pattern_is_tried(name):
 def test_tensorflow_lite_still_has_one_op_for_a_formula(fused, activation):
     result = check(between_layers(activation)().graph, target="portable")
     assert fused in consumer(DRIVERS, "tflite").run("model.pb", result.SerializeToString(), {"x": None}, ["y"])
+
+
+def test_the_loop_of_a_saved_model_converts_once_it_is_frozen(tmp_path):
+    export(tmp_path / "model", serving_default=lambda x=ROWS: {"y": probes.recurrent(x, lists=True)})
+    graphfold.optimize_file(tmp_path / "model", tmp_path / "frozen.pb")
+    trial = Trial(tf.GraphDef.FromString((tmp_path / "frozen.pb").read_bytes()))
+    assert (trial.fault("tflite"), trial.fault("tf2onnx")) == ("", "")
+
+
+def test_a_shift_moves_to_the_layout_of_its_convolution():
+    def model(x=IMAGE):
+        return conv(tf.transpose(tf.nn.relu(tf.transpose(conv(x), [0, 3, 1, 2]) + weights(4, 1, 1)), [0, 2, 3, 1]))
+
+    result = check(model, target="portable")
+    assert ("Transpose" in counts(result), Trial(result).fault("opencv4")) == (False, "")
+
+
+def test_a_bias_that_opencv_misreads_in_any_layout_keeps_no_transposes():
+    def model(x=IMAGE):
+        return tf.transpose(tf.nn.bias_add(tf.transpose(x, [0, 3, 1, 2]), weights(8)), [0, 2, 3, 1])
+
+    assert counts(check(model, target="portable")) == {"Add": 1}
 
 
 def test_a_consumer_that_can_never_take_the_model_sets_no_limits():

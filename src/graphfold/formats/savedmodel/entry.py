@@ -20,6 +20,7 @@ from graphfold.formats.savedmodel.signatures import Port, ports
 from graphfold.formats.savedmodel.weights import is_weight
 from graphfold.ir.graph import Constant, Input, Node, Value
 from graphfold.ir.tensor import Tensor
+from graphfold.ops.graphdef.functional import LOWERING
 from graphfold.ops.graphdef.types import CODES
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Entry(GraphDefDocument):
         self.format, self.payloads = owner.format, meta.payloads
         self.inputs, self.outputs = ports(signature.inputs), ports(signature.outputs)
         fetched = [f"^{port.tensor}" if port.is_op else port.tensor for port in self.outputs.values()]
+        if owner.is_frozen:
+            _keep_loops_whole(graph)
         reader = Reader(graph, self.payloads, Request(fetched, owner.request.custom_ops))
         try:
             self.model, self.dialect = reader.read(), reader.dialect
@@ -147,3 +150,9 @@ class Entry(GraphDefDocument):
             sizes = tuple(size if isinstance(size, int) else old for size, old in zip(sizes, declared, strict=True))
         if port.field == "name":
             attributes.encode_shape(port.info.tensor_shape, sizes)
+
+
+def _keep_loops_whole(graph: Proto) -> None:
+    """tf2onnx clears this wish in a SavedModel. In a frozen graph it obeys it, and then lacks the loop's lists."""
+    for node in (node for nodes in bodies(graph) for node in nodes if node.op.endswith("While")):
+        node.attr.pop(LOWERING, None)

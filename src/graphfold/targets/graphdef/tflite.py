@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from graphfold.ir import dtypes
 from graphfold.ir.dtypes import DType
-from graphfold.ir.graph import Input, Node, Sink
+from graphfold.ir.graph import Node, Sink
 from graphfold.ops.graphdef.slicing import Reverse
 from graphfold.targets.graphdef.patterns import GELU, HARD_SWISH, L2_NORM
 from graphfold.targets.target import Limit, Target
@@ -45,8 +45,8 @@ def _has_open_items(node: Node) -> bool:
 
 def _has_open_channels(node: Node) -> bool:
     """Behind an input, that is. Further on, the converter may know more than is proved here."""
-    image = node.inputs[0] if node.inputs else None
-    return image is not None and isinstance(image.producer, Input) and not isinstance((image.shape or [""])[-1], int)
+    fed = [image for image in node.inputs[:1] if image.producer.op_type == "Placeholder"]
+    return any(not isinstance((image.shape or [""])[-1], int) for image in fed)
 
 
 def _reads(op_type: str) -> Callable[[Node], bool]:
