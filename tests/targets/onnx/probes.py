@@ -151,6 +151,7 @@ LAYERS = [
     "Add(MatMul(h := Transpose(x[1, N, 4, 8], perm=[0, 2, 1, 3]), w[1, 4, 8, 8]), h)",
     f"MatMul({X}, w[4])",
     *(f"Add(MatMul({X}, w[4, 5]), w[{shape}])" for shape in ("5", "1, 1, 5", "1, 3, 5")),
+    f"Add(MatMul(Add({X}, k := Constant(value=w[4])), w[4, 4]), k)",
     "Gemm(x[1, 4], w[4, 5])",
     "Gemm(x[1, 4], w[4, 5], w[5])",
     *(f"Gemm(x[1, 4], w[5, 4], {bias}, transB=1)" for bias in ("w[5]", "w[1, 5]", "0.5", "y[1, 5]")),

@@ -27,7 +27,7 @@ def test_the_probed_releases_are_the_installed_ones():
 @pytest.mark.parametrize("name", CONSUMERS)
 def test_each_limit_is_real(name):
     """It is seen on a probe with as few other limits as any has."""
-    for limit in targets.built_in("onnx", name).limits:
+    for limit in (limit for limit in targets.built_in("onnx", name).limits if limit.is_certain):
         probes = [(trial, found) for trial, found in trials(name).values() if limit.name in found]
         fewest = min((len(found) for _, found in probes), default=0)
         assert any(trial.fault(name) for trial, found in probes if len(found) == fewest), limit.name

@@ -6,7 +6,7 @@ from targets.onnx.probes import IMAGE, LAST, LINEAR, NEAREST, POOL, STANDARDIZED
 from targets.onnx.trying import CONSUMERS, Trial
 
 from support.formulas import model_of
-from support.onnx import check
+from support.onnx import check, ops
 
 IMAGE_IN_BRANCHES = """g (float[1, 1, 4] x) => (float[1, 4] y) <float[1, 1, 1] k = {2}, float limit = {99}> {
     total = ReduceSum <keepdims = 0> (x)  test = Less(total, limit)
@@ -36,6 +36,17 @@ TEMPTATIONS = [
 def test_a_consumer_takes_the_result(name, formula):
     trial = Trial.of(formula, name)
     assert trial.fault(name, check(trial.model, target="portable")) == ""
+
+
+def test_a_layer_norm_between_transposes_changes_its_layout():
+    layer = f"Transpose([v := Transpose(x[1, 8, 40], perm=[0, 2, 1]), {NORM('v', ROOT)}][1], perm=[0, 2, 1])"
+    assert "Transpose" not in ops(check(model_of(f"14: {layer}"), target="portable"))
+
+
+@pytest.mark.parametrize(("opset", "expected"), [(13, "Add Clip Div Mul"), (14, "HardSwish")])
+def test_hard_swish_is_fused_whole_or_not_at_all(opset, expected):
+    model = model_of(f"{opset}: Div(Mul({X}, Clip(Add({X}, 3.0), 0.0, 6.0)), 6.0)")
+    assert ops(check(model, target="portable")) == expected
 
 
 NORM = "Add(Mul(Div(d := Sub(s := {}, ReduceMean(s, axes=[-1])), {}), w[8]), w[8])".format

@@ -1,6 +1,7 @@
 """Ways to use ONNX's ops that some consumer does not take. Each consumer's file says which."""
 
 import math
+from itertools import islice
 
 from graphfold.ir import dims, dtypes
 from graphfold.ir.graph import Constant, Node, Value
@@ -17,9 +18,10 @@ from graphfold.ops.onnx.movement import Gather, Pad, ShapeOf, Slice, Split, Unsq
 from graphfold.ops.onnx.reducing import Normalizing, Reduce
 from graphfold.ops.onnx.resizing import DepthToSpace, Resize
 from graphfold.ops.op import Op
-from graphfold.targets.onnx.patterns import is_gelu_gate, is_standardized
+from graphfold.targets.onnx.patterns import is_gelu_gate, is_real, is_standardized
 from graphfold.targets.onnx.tables import form, reads_data
 
+_MOST_READERS = 16
 _POOLS = "AveragePool MaxPool"
 _NORMS = "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare"
 _TRAILING = "LayerNormalization RMSNormalization"
@@ -106,6 +108,13 @@ def regrouped_gelu(node: Mul) -> bool:
 def hard_sigmoid_without_offset(node: HardSigmoid) -> bool:
     """a HardSigmoid whose beta is 0"""
     return node.beta == 0
+
+
+@form("HardSigmoid")
+def half_fused_hard_swish(node: HardSigmoid) -> bool:
+    """a hard-swish that is a HardSigmoid and a Mul, than with the whole formula"""
+    reader = node.output.sole_reader
+    return node.version < 14 and isinstance(reader, Mul) and node.x in reader.inputs
 
 
 @form("PRelu")
@@ -357,7 +366,7 @@ def odd_norm_parameters(node: Elementwise) -> bool:
     return any(
         is_standardized(x) and not scale.shape == shift.shape == (x.shape or ())[-1:]
         for product, shift in node.either_order()
-        if product.made_by(Mul)
+        if product.made_by(Mul) and is_real(product)
         for x, scale in product.producer.either_order()
     )
 
@@ -407,10 +416,17 @@ def broadcast_stack(node: Op) -> bool:
 @form("Add")
 def bias_of_many_axes(node: Elementwise) -> bool:
     """a bias of more than two axes behind a MatMul with constant weights"""
-    product, bias = node.split_constant() or (None, None)
-    if product is None or bias is None or bias.shape is None or len(bias.shape) < 3 or bias.size != bias.shape[-1]:
+    bias = _bias(node)
+    return bias is not None and bias.shape is not None and len(bias.shape) > 2 and bias.size == bias.shape[-1]
+
+
+@form("Add Mul")
+def shared_bias(node: Elementwise) -> bool:
+    """a constant that is the bias of a MatMul and something else too"""
+    pair = node.split_constant()
+    if pair is None or len(pair[1].uses) < 2:
         return False
-    return isinstance(product.producer, MatMul) and product.producer.inputs[1].tensor is not None
+    return len({_bias(reader) is None for reader in islice(pair[1].uses, _MOST_READERS)}) > 1
 
 
 @form("Gemm")
@@ -515,6 +531,13 @@ def quantized_unsigned(node: Node) -> bool:
 def quantized_by_axis(node: Node) -> bool:
     """data that is quantized with a scale for each channel"""
     return node.inputs[1].size != 1 and node.inputs[0].tensor is None
+
+
+def _bias(node: Node) -> Value | None:
+    """The constant that it adds to a product with constant weights."""
+    pair = node.split_constant() if node.op_type == "Add" else None
+    product = pair[0].made_by(MatMul) if pair else None
+    return pair[1] if pair and product and product.inputs[1].tensor is not None else None
 
 
 def _before_activations(x: Value) -> Value:

@@ -24,6 +24,7 @@ LIMITS = [
         forms.regrouped_gelu,
         forms.resize_with_axes,
         forms.resize_without_modes,
+        forms.shared_bias,
         forms.uneven_split,
         forms.uneven_transposed_conv,
         forms.unsqueeze_of_many,

@@ -31,6 +31,11 @@ def misreads(*forms: Limit) -> list[Limit]:
     return [limit._replace(why=f"is wrong on {limit.why}") for limit in forms]
 
 
+def slows(*forms: Limit) -> list[Limit]:
+    """It takes these, but no rule may bring them in."""
+    return [limit._replace(why=f"is slower with {limit.why}", is_certain=False) for limit in forms]
+
+
 def lacks(ops: str) -> list[Limit]:
     return [Limit(op_type, op_type, "has no such op", is_fatal=True) for op_type in ops.split()]
 
