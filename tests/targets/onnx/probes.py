@@ -172,6 +172,7 @@ LAYERS = [
     f"Conv({LINE}, w[2, 4, 1], kernel_shape=[1])",
     f"ConvTranspose({IMAGE}, w[4, 2, 3, 3], w[2], {POOL}, pads=[1, 1, 1, 1])",
     f"ConvTranspose({IMAGE}, w[4, 2, 3, 3], {POOL}, pads=[0, 0, 1, 1])",
+    "ConvTranspose(x[1, 8, 3, 4, 4], w[8, 4, 3, 3, 3], w[4], kernel_shape=[3, 3, 3], strides=[2, 2, 2])",
     *(
         f"{op}({IMAGE}, {POOL}, pads={pads}{counted})"
         for op, counted in (("MaxPool", ""), ("AveragePool", ""), ("AveragePool", ", count_include_pad=1"))

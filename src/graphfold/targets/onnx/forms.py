@@ -515,6 +515,12 @@ def counted_uneven_padding(node: AveragePool) -> bool:
     return bool(node.counts_padding) and _pads_unevenly(node)
 
 
+@form("ConvTranspose")
+def transposed_volume(node: Op) -> bool:
+    """a ConvTranspose of more than four axes"""
+    return (node.x.rank or 0) > 4
+
+
 @form("GlobalAveragePool GlobalMaxPool")
 def pool_of_volume(node: Op) -> bool:
     """a global pool of more than four axes"""

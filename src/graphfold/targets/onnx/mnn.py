@@ -37,6 +37,7 @@ LIMITS = [
         forms.slopes_off_channels,
         forms.softmax_without_axis,
         forms.transposed_data,
+        forms.transposed_volume,
         forms.uneven_split,
         forms.where_broadcasting_else,
     ),

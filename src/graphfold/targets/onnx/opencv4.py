@@ -25,6 +25,7 @@ LIMITS = [
         forms.resize_with_axes,
         forms.resize_without_modes,
         forms.shared_bias,
+        forms.transposed_volume,
         forms.uneven_split,
         forms.uneven_transposed_conv,
         forms.unsqueeze_of_many,
