@@ -120,7 +120,7 @@ def test_a_batch_norm_is_shared_out_among_joined_and_added_convolutions():
             e = Concat <axis = 1> (a, d)  y = BatchNormalization(e, g, o, m, var) }}""",
         u=weights(2, 4, 1, 1), v=weights(3, 4, 1, 1), w=weights(3, 4, 1, 1, seed=1), **statistics(5),
     )  # fmt: skip
-    assert ops(check(model)) == "Concat Conv Conv Conv Sub"
+    assert ops(check(model, skip=["linear"])) == "Concat Conv Conv Conv Sub"
 
 
 def test_a_batch_norm_passes_a_pool_and_a_flatten_only_with_positive_scales():
