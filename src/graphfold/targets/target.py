@@ -34,6 +34,8 @@ class Limit(NamedTuple):
     """No model with the form works there, so a change that removes one is not held to the consumer's other limits."""
     is_certain: bool = True
     """False for one that only keeps new nodes on safe ground, and says nothing of those that a model has."""
+    is_local: bool = True
+    """False for one that asks what makes a node's inputs, and so can't be foreseen while those may change too."""
 
     def __str__(self) -> str:
         return f"{self.consumer} {self.why}"

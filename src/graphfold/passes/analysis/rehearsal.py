@@ -29,5 +29,5 @@ class _Rehearsal(Builder):
 def would_refuse(rw: Rewriter, old: Node, construct: Callable[[Builder], object]) -> bool:
     """Whether what `construct` builds has a form that a target refuses, and that the old node does not have."""
     construct(rehearsal := _Rehearsal(rw, old))
-    refusals = {limit for node in rehearsal.built for limit in rw.audience.refusals(node)}
+    refusals = {limit for node in rehearsal.built for limit in rw.audience.refusals(node) if limit.is_local}
     return bool(refusals) and not refusals <= {*rw.audience.refusals(old)}

@@ -264,9 +264,19 @@ LIMITS = [
         "takes a constant only as the second operand",
         _of(Op, lambda node: node.x.tensor is not None),
     ),
-    Limit("broadcast", _ARITHMETIC, "broadcasts only one number for each channel", _of(Elementwise, _broadcasts)),
-    Limit("false-bias", "Add AddV2 BiasAdd", "takes it for the bias of the layer before", _is_false_bias),
-    Limit("lone-shift", "Add AddV2 BiasAdd Sub", "shifts channels only in a batch of one", _is_lone_shift),
+    Limit(
+        "broadcast",
+        _ARITHMETIC,
+        "broadcasts only one number for each channel",
+        _of(Elementwise, _broadcasts),
+        is_local=False,
+    ),
+    Limit(
+        "false-bias", "Add AddV2 BiasAdd", "takes it for the bias of the layer before", _is_false_bias, is_local=False
+    ),
+    Limit(
+        "lone-shift", "Add AddV2 BiasAdd Sub", "shifts channels only in a batch of one", _is_lone_shift, is_local=False
+    ),
     Limit(
         "transposed-product",
         "MatMul",

@@ -239,9 +239,6 @@ class Problem:
 
 def _stand_in(value: Value, layout: Layout) -> Value:
     """What is known of a value in another layout."""
-    root, own = origin(value)
-    if layout and is_identity(permute(own, layout)):
-        return root  # A target may ask what makes it.
     other = Value(value.producer, value.index)
     other.dtype, other.shape = value.dtype, permute(value.shape or (), layout)
     other.tensor = value.tensor and value.tensor.transposed(layout)
