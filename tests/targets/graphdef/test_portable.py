@@ -37,6 +37,12 @@ def prelu(x):
     return tf.nn.relu(x) + weights(4) * tf.nn.relu(-x)
 
 
+def spelt_norm(x):
+    mean, offset, gamma, variance = np.abs(weights(4, 4))
+    factor = tf.rsqrt(raw.Add(x=variance, y=1e-3)) * gamma
+    return raw.Add(x=x * factor, y=offset - mean * factor)
+
+
 def nested(x):
     return tf.while_loop(lambda n, _: n < 2, lambda n, x: (n + 1, probes.counted(x * 2.0) + 3.0), [0, x])[1]
 
@@ -71,6 +77,9 @@ TEMPTATIONS = {
     ("opencv4", "square"): on_image(lambda x: tf.square(x - tf.tanh(x))),
     ("opencv4", "uniform bias"): on_image(lambda x: tf.nn.bias_add(x, np.ones(4, np.float32)) * 2.0),
     ("opencv4", "shift"): on_image(lambda x: tf.nn.max_pool(x, 2, 2, "VALID") * np.abs(weights(4)) + weights(4)),
+    ("opencv4", "batch norm"): on_image(
+        lambda x: spelt_norm(tf.squeeze(conv(tf.reduce_mean(x, [1, 2], True)), [1, 2]))
+    ),
     ("opencv4", "copy"): on(MATRIX, lambda x: tf.reshape(x, [2, 4])),
 }
 

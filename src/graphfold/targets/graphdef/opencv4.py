@@ -100,8 +100,17 @@ def _is_repeated(value: Value) -> bool:
 
 def _vector_operand(node: Node) -> tuple[Value, Value] | None:
     """What varies, and a constant that is more than one number."""
-    pair = node.split_constant()
+    pairs = ((x, other) for x, other in node.either_order() if _will_be_constant(other) and not _will_be_constant(x))
+    pair = node.split_constant() or next(pairs, None)
     return pair if pair is not None and pair[1].size != 1 else None
+
+
+def _will_be_constant(value: Value, depth: int = _LOOK_BACK) -> bool:
+    """A batch norm's scale may move into the layer before its shift has been folded."""
+    node = value.producer
+    if value.tensor is not None or not depth or not isinstance(node, Elementwise):
+        return value.tensor is not None
+    return all(_will_be_constant(operand, depth - 1) for operand in node.inputs)
 
 
 def _is_per_channel(x: Value, constant: Value) -> bool:
@@ -149,7 +158,7 @@ def _takes_bias(layer: Node, adder: Node) -> bool:
 def _is_false_bias(node: Node) -> bool:
     for value, other in node.either_order():
         if _takes_bias(value.producer, node):
-            is_bias = other.tensor is not None and _is_per_channel(value, other) and len(value.uses) == 1
+            is_bias = _will_be_constant(other) and _is_per_channel(value, other) and len(value.uses) == 1
             return not is_bias and not _is_in_pattern(node)
     return False
 
