@@ -63,7 +63,7 @@ def wide_image(g, side):
 
 @motif()
 def averaged_layer(g):
-    x = wide_image(g, 4)
+    x = affine(g, wide_image(g, 4), g.one_of(-1, g.channel_axis), g.one_of(0, 0, 1))
     y = dense(g, x, 16) if g.chance(0.3) else affine(g, same_size(g, x, 16, [1, 1]), g.channel_axis, g.one_of(0, 1))
     if g.chance(0.5):
         g.reduce("ReduceMean", y, g.one_of(list(spatial(g)), [g.axis(y)]), g.chance(0.5))

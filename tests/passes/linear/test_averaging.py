@@ -43,6 +43,12 @@ def test_a_mean_of_rows_runs_before_a_product_unless_there_may_be_none(length, c
     assert averages_first(check(parse(text, w=weights(16, columns), b=weights(columns), rows=[1]))) == moves
 
 
+def test_a_shift_in_front_still_goes_into_the_layer():
+    text = f"g (float[N,32,8,8] x) => (float[N,32,4,4] y) {{ t = Add(x, b)  p = Conv(t, w)  {POOL.format('')} }}"
+    result = check(parse(text, w=weights(32, 32, 1, 1), b=weights(32, 1, 1)))
+    assert [node.op_type for node in nodes(result)] == ["AveragePool", "Conv"]
+
+
 def test_a_graphdef_pools_before_it_convolves():
     def graph(x=floats(None, 9, 9, 32)):
         y = tf.nn.bias_add(tf.nn.conv2d(x, weights(1, 1, 32, 32), 1, "SAME"), weights(32))

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from graphfold.ir import dims
-from graphfold.ir.graph import Value
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.linear import AveragePool, GlobalAveragePool
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.families.reducing import ReduceMean
 from graphfold.ops.op import Op
-from graphfold.passes.analysis.affine import as_step
+from graphfold.passes.analysis.affine import Step, as_step
 from graphfold.passes.analysis.cost import must_pay
 from graphfold.passes.analysis.rounding import may_round
 from graphfold.passes.linear.filters import (
@@ -34,18 +35,27 @@ def average_first(node: Average, rw: Rewriter) -> Replacement:
     run = from_last_layer(node.x)
     if run is None or not (axes := _averaged(node)):
         return None
-    layer, steps = run.nodes[0], map(as_step, run.nodes[1:])
-    if not all(step and not step.change.varies_along(*axes) for step in steps):
-        return None
-    found = of_layer(layer)
+    layer, *behind = run.nodes
+    found = of_layer(layer) if all(_commutes(step, axes) for step in behind) else None
     if not found or not found.is_pointwise or found.axis in axes:
         return None
     if not may_round(rw, node) or not is_moderate(found.sources):
         return None
+    # A scale or a shift in front stays with the layer, which can take it in.
+    x, nodes = run
+    while len(x.uses) == 1 and not x.producer.is_pinned and (step := _commutes(x.producer, axes)):
+        x, nodes = step.x, [step.node, *nodes]
     must_pay(rw, share=_WORTH_A_NODE)
-    if not isinstance(node, ReduceMean) or node.keep_dims or _takes_fewer_axes(run.nodes, node.output):
-        return replayed(rw, run.nodes, rw.with_data(node, layer.x))
-    return rw.squeeze(replayed(rw, run.nodes, rw.with_data(node, layer.x, keep_dims=1)), node.reduced or ())
+    if not isinstance(node, ReduceMean) or node.keep_dims or _takes_fewer_axes(nodes, node.output):
+        return replayed(rw, nodes, rw.with_data(node, x))
+    return rw.squeeze(replayed(rw, nodes, rw.with_data(node, x, keep_dims=1)), node.reduced or ())
+
+
+def _commutes(node: Node, axes: Sequence[int]) -> Step | None:
+    """The node as a scale and a shift, if they are the same all along these axes."""
+    step = as_step(node)
+    is_movable = step and step.change.is_moderate and step.change.can_spread
+    return step if step and is_movable and not step.change.varies_along(*axes) else None
 
 
 def _averaged(node: Average) -> list[int] | None:
@@ -63,10 +73,12 @@ def _averaged(node: Average) -> list[int] | None:
 
 
 def _takes_fewer_axes(nodes: Sequence[Op], result: Value) -> bool:
-    layer, *steps = nodes
-    is_product = isinstance(layer, MatMul) and not isinstance(layer, Gemm) and (result.rank or 0) >= 2
-    constants = [x for step in steps for x in step.inputs if x.tensor]
-    return is_product and len(constants) == len(steps) and all((x.rank or 0) <= 1 for x in constants)
+    def is_plain(node: Op) -> bool:
+        if isinstance(node, MatMul):
+            return not isinstance(node, Gemm)
+        return isinstance(node, Elementwise) and all((x.rank or 0) <= 1 for x in node.inputs if x.tensor)
+
+    return (result.rank or 0) >= 2 and all(map(is_plain, nodes))
 
 
 RULES = [average_first]
