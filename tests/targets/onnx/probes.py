@@ -104,6 +104,7 @@ MOVEMENT = [
 ]
 
 SIZES = [
+    f"[y[1, 3, 4], Relu({X})][1]",
     "Reshape(x[B, 3, 4], Concat(Gather(Shape(x[B, 3, 4]), [0]), [-1], axis=0))",
     "Add(x[1, 2, 2], Cast(Shape(x[1, 2, 2], start=1), to=FLOAT))",
     "Reshape(Reshape(x[1, 1, N, N], [1, -1]), Shape(x[1, 1, N, N]))",

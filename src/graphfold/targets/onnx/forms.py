@@ -4,7 +4,7 @@ import math
 from itertools import islice
 
 from graphfold.ir import dims, dtypes
-from graphfold.ir.graph import Constant, Node, Value
+from graphfold.ir.graph import Constant, Input, Node, Value
 from graphfold.ops.families.control import Conditional
 from graphfold.ops.families.elementwise import Elementwise, Mul, Unary, Where
 from graphfold.ops.families.fused import PRelu, TrailingNormalization
@@ -33,6 +33,12 @@ def _is_float(value: Value) -> bool:
 
 def _is_integer(value: Value) -> bool:
     return value.dtype is not None and value.dtype.is_integer
+
+
+@form("Input", option="--inputs")
+def unread_input(node: Input) -> bool:
+    """an input that nothing reads"""
+    return not node.is_used and node.default is None and node.graph.parent is None and node.source is not None
 
 
 # Elementwise ops

@@ -28,6 +28,7 @@ LIMITS = [
         forms.transposed_volume,
         forms.uneven_split,
         forms.uneven_transposed_conv,
+        forms.unread_input,
         forms.unsqueeze_of_many,
         forms.wrapping_pad,
     ),
