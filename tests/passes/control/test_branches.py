@@ -105,6 +105,13 @@ def test_a_gemm_refuses_a_third_axis(product):
     assert counts(check(model, sizes=[{"T": 1}]))["If"] == 0
 
 
+@pytest.mark.parametrize(("shape", "ifs"), [("N,3,3,1", 0), ("N,3,3", 1)])
+def test_a_branch_that_can_only_fail_is_never_taken(shape, ifs):
+    nodes = "y = " + branch("c", RNN.format("r"), "r = Neg (a)", "r")
+    result = graphfold.optimize(graph(f"{nodes} z = Size (y)", f"float[{shape}] a, bool c", "int64 z", **CONSTANTS))
+    assert counts(result)["If"] == ifs
+
+
 def test_a_gemm_takes_a_vector_for_a_row():
     nodes = f"{SQUEEZE.replace('start = 2', 'start = 1')} y = Gemm (a, m)"
     model = graph(nodes, "float[N,T] x", "float[?,?] y", m=weights(3, 2), **CONSTANTS)

@@ -26,10 +26,11 @@ def failing_branch(node: Conditional, rw: Rewriter) -> Replacement:
         return None
     # An axis too many is the usual failure, and finding none takes longest.
     first, second = sorted(node.bodies, key=_ranks, reverse=True)
-    if _ranks(first) == _ranks(second):
-        return None
     for branch, other in ((first, second), (second, first)):
-        if can_inline(node, other) and _leads_to_failure(node, branch, Inference(rw.context.model.space)):
+        fails_inside = any(map(_refuses_rank, branch.nodes))
+        if not (fails_inside or _ranks(first) != _ranks(second)) or not can_inline(node, other):
+            continue
+        if fails_inside or _leads_to_failure(node, branch, Inference(rw.context.model.space)):
             inline(rw, node, other, node.arguments)
             break
     return None
