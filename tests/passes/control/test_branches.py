@@ -105,7 +105,7 @@ def test_a_gemm_refuses_a_third_axis(product):
     assert counts(check(model, sizes=[{"T": 1}]))["If"] == 0
 
 
-@pytest.mark.parametrize(("shape", "ifs"), [("N,3,3,1", 0), ("N,3,3", 1)])
+@pytest.mark.parametrize(("shape", "ifs"), [("N,3,1", 0), ("N,3", 1)])
 def test_a_branch_that_can_only_fail_is_never_taken(shape, ifs):
     nodes = "y = " + branch("c", RNN.format("r"), "r = Neg (a)", "r")
     result = graphfold.optimize(graph(f"{nodes} z = Size (y)", f"float[{shape}] a, bool c", "int64 z", **CONSTANTS))
