@@ -181,6 +181,8 @@ def _last_product(value: Value) -> Op | None:
 def _opset(report: Report) -> Iterator[Hint]:
     """The oldest opset that has every op that the run would have liked to build."""
     dialect, savings = report.context.dialect, missed_savings(report.context)
+    if report.options.opset is not None and any(node.version > dialect.version for node in report.original):
+        return  # The user has had it lowered.
     supports = report.context.audience.supports
     saved = {
         newer.version: sum(count for wanted, count in savings.items() if supports(newer, *wanted))

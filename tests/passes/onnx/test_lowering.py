@@ -121,6 +121,10 @@ def test_nothing_is_fused_only_to_be_taken_apart():
     assert graphfold.optimize(model, opset=13, target="onnxruntime").graph.node == model.graph.node
 
 
+def test_no_hint_asks_to_raise_it_again():
+    assert not graphfold.inspect(model_of("20: Gelu(x[3])"), opset=13, target="onnxruntime").hints
+
+
 def test_a_fused_op_on_float16_is_decomposed_in_float32():
     model = model_of("LayerNormalization(Cast(x[3, 4], to=10), np.ones(4, 'e'))")
     result = lowered(model, 13, feeds=[{"x": 900 * weights(3, 4)}])
