@@ -130,3 +130,11 @@ def test_the_vector_of_a_chain_goes_first(body, first):
 )
 def test_a_chain_that_could_overflow_or_gains_nothing_stays(model):
     assert "v" not in next(nodes(check(model))).input
+
+
+def test_an_operand_of_unknown_rank_is_left_alone():
+    def model(a=floats(1, 2, 3, 4), b=tf.TensorSpec(None, tf.float32)):
+        return tf.matmul(a, tf.transpose(tf.gather(b, [0, 0], axis=1), [0, 1, 3, 2]))
+
+    result = graphdef.check(model, feeds=[{"b": weights(1, 1, 5, 4)}])
+    assert graphdef.counts(result)["GatherV2"] == 1

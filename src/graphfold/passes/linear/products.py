@@ -51,7 +51,7 @@ def _right_operand(node: MatMul) -> _Operand | None:
         else:
             break
         nodes.insert(0, source)
-    return _Operand(x, nodes, order, scale)
+    return _Operand(x, nodes, order, scale) if x.rank == len(order) else None
 
 
 @rule(MatMul, reading=(Expand, Tile, Gather, Reshaping, *_CARRIERS))
