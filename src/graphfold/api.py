@@ -75,7 +75,10 @@ def verify(original: object, candidate: object, **options: Any) -> Verdict:
 
 
 @_collector_paused()
-def transform(source: object, target: Path | None, options: Options, progress: Progress) -> Report:
+def transform(
+    source: object, target: Path | None, options: Options, progress: Progress, *, keep: bool = True
+) -> Report:
+    """Without `keep`, the report is only good for as long as the source stays as it is."""
     progress.begin("Reading")
     document = _read(source, options, target)
     if target is not None:
@@ -85,6 +88,9 @@ def transform(source: object, target: Path | None, options: Options, progress: P
         if any(path.resolve() == target.resolve() for path in options.report):
             raise OptionError(f"a report would take the place of the model {target}")
     report = _optimized(document, options, progress)
+    if document.origin and (keep or output.is_among(document.origin, filter(None, [target]))):
+        for part in (report, *report.signatures.values()):
+            part.read_weights()
     if target is not None:
         progress.begin("Writing")
         report.written = document.save(target, external_data=options.external_data, on_progress=progress.update)

@@ -67,7 +67,7 @@ def _execute(given: argparse.Namespace, options: Options) -> str:
     style = Style(sys.stdout)
     with progress.shown(sys.stderr, enabled=not given.quiet) as bar:
         if given.command == "optimize":
-            report = api.transform(given.IN, Path(given.OUT), options, bar)
+            report = api.transform(given.IN, Path(given.OUT), options, bar, keep=False)
             text = "" if given.quiet else terminal.summary(report, style, verbose=given.verbose)
         elif given.command == "inspect":
             text = terminal.description(api.transform(given.MODEL, None, options, bar), style, verbose=given.verbose)

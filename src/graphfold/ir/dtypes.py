@@ -4,9 +4,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-type Array = NDArray[Any]
+type Array = np.ndarray[Any, Any]
 type Kind = Literal["bool", "int", "uint", "float", "complex", "string", "handle"]
 
 

@@ -75,8 +75,11 @@ class Report:
         """The nodes that were read, whether or not they are still there."""
         self.known_rules = cache(lambda: {rule.name: rule for rule in rules()})
         """A call loads them all, which a run does not."""
-        if self.source is not None and self._has_transposes:
-            _ = self.transposes, self.hints  # These may read weights, whose file can be gone by the time anyone asks.
+
+    def read_weights(self) -> None:
+        """Work out the parts that may read weights, for a report that outlives the model's file."""
+        if self._has_transposes:
+            _ = self.transposes, self.hints
 
     @cached_property
     def remaining(self) -> list[Node]:
