@@ -91,11 +91,17 @@ class Edit:
 
     @cached_property
     def _past_help(self) -> set[str]:
-        """The consumers that could not take the model as it was. A named one counts only if this change helps it."""
-        return self._defeated_by(self.removed) - self._defeated_by(self.added).intersection(self.audience.named)
+        """The consumers that could not take the model as it was.
 
-    def _defeated_by(self, nodes: list[Node]) -> set[str]:
-        return {limit.consumer for node in nodes for limit in self.audience.refusals(node) if limit.is_fatal}
+        For a named one, an op that is only rebuilt is no excuse, or a rule could undo a decomposition beside it.
+        """
+        rebuilt = {node.op_type for node in self.added}
+        return {
+            limit.consumer
+            for node in self.removed
+            for limit in self.audience.refusals(node)
+            if limit.is_fatal and not (node.op_type in rebuilt and limit.consumer in self.audience.named)
+        }
 
     def _faults(self, node: Node, dialect: Dialect) -> list[tuple[Hashable, object]]:
         """Each with what another node must share to have the same one."""

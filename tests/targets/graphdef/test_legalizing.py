@@ -20,6 +20,7 @@ LACKED = {
     ("opencv4", "Erfc"): on(MATRIX, lambda x: 0.5 * x * tf.erfc(-x * 0.5**0.5)),
     ("opencv4", "Enter"): on(MATRIX, counted),
     ("opencv4", "StatelessWhile"): functional(MATRIX, counted),
+    ("opencv4", "TensorListGetItem"): functional(ROWS, lambda x: recurrent(x, lists=True, last_step=True)),
     ("tf2onnx", "Erfc"): on(MATRIX, tf.erfc),
     ("tf2onnx", "TensorListSetItem"): on(ROWS, lambda x: recurrent(x, lists=True)),
     ("tflite", "TensorArrayV3"): on(ROWS, lambda x: recurrent(x, lists=False)),

@@ -1,6 +1,6 @@
 """TensorFlow's ops that join, split, pick from, repeat or pad tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from graphfold.ops.axes import Order
 from graphfold.ops.families import indexing, selecting
 from graphfold.ops.families.elementwise import Identity
 from graphfold.ops.families.selecting import as_size
+from graphfold.ops.families.slicing import Cut, Slice
 from graphfold.ops.graphdef.base import Respelled, Stated, Varying, margins, stated_shape, stated_size
 from graphfold.ops.graphdef.generating import Fill
 from graphfold.ops.op import Op, PartialShape, axis_in
@@ -90,6 +91,12 @@ class Gather(Varying, Respelled, selecting.Gather):
     def respell(self) -> None:
         if self.op_type == "Gather" and len(self.inputs) == 3:
             self.become("GatherV2")
+
+    def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
+        """One constant position is a cut of that axis, which then goes."""
+        axis, index = self.position, self.indices.scalar
+        if axis is not None and self.indices.rank == 0 and isinstance(index, int) and index >= 0:
+            yield [build.squeeze(build.native(Slice).build(build, self.x, {axis: Cut(index, index + 1)}), [axis])]
 
 
 class BatchGather(indexing.Lookup):
