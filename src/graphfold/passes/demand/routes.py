@@ -222,7 +222,7 @@ def _is_uniform(node: fused.InstanceNorm, shape: Shape, demand: Demand) -> bool:
 def _through_uniform_norm(node: fused.InstanceNorm, shape: Shape, demand: Demand) -> Route:
     def build(shop: Workshop, inputs: list[Value]) -> Sequence[Value]:
         rows = demand.narrowed(shape)[1]
-        vectors = [shop.rw.constant(np.full(rows, built(_element(value)))) for value in inputs[1:]]  # type: ignore[arg-type]
+        vectors = [shop.rw.constant(np.full(rows, built(_element(value)))) for value in inputs[1:]]
         return shop.rw.clone(node, [inputs[0], *vectors]).outputs
 
     return Route({0: demand}, build)
