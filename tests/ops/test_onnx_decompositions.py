@@ -79,7 +79,7 @@ CASES = {
     f"Slice({X}, [-1, 0], [-9, 9], [2, 1], [-2, 2])": 1,
     f"Slice({X}, [1], [2])": 2,
     f"Split({X}, axis=2, num_outputs=2, outputs=2)": 2,
-    f"Gather({X}, [1, 2, -1, 0, 0], axis=2)": 1,
+    f"Gather({X}, [1, 2, -1, 0, 0], axis=2)": 2,
     f"GatherND({X}, [[[1, 2], [0, 1]]])": 1,
     f"Pad({X}, [1, -1, 0, 2], 0.5, [1, 2])": 3,
     "Pad(x[1, 5, 6, 3], [0, 1, 2, 0, 0, 2, 1, 0], mode='reflect')": 3,

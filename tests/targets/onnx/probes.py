@@ -78,6 +78,8 @@ MOVEMENT = [
     f"Split({IMAGE}, axis=2, num_outputs=2, outputs=2)",
     "13: Split(x[4, 3], outputs=2)",
     *(f"Gather({IMAGE}, {index}, axis=2)" for index in ("3", "-1", "[3]", "[4, 0, 1]")),
+    *(f"Gather(Transpose({IMAGE}, perm=[1, 0, 2, 3]), 1{axis})" for axis in ("", ", axis=0")),
+    f"[r := Reshape({IMAGE}, [2, 1, 2, 7, 8]), Mul(Gather(r, 0, axis=0), Gather(r, 1, axis=0))][1]",
     "Gather(w[3, 4], i[1, 5])",
     "Expand(x[1, 3, 1], [1, 3, 4])",
     "Expand(x[1, 3, 1], [1, 1, 4])",

@@ -16,6 +16,7 @@ IMAGE_IN_BRANCHES = """g (float[1, 1, 4] x) => (float[1, 4] y) <float[1, 1, 1] k
 ONE_QUERY = """11: MatMul(y[{0}, 4, 1, 16], Transpose(
     Reshape(Add(MatMul(x[{0}, 99, 64], w[64, 64]), w[64]), [{0}, 99, 4, 16]), perm=[0, 2, 3, 1]))""".format
 DOUBLED = f"Resize(x[1, 32, 8, 6], None, [1.0, 1.0, 2.0, 2.0], {NEAREST}='asymmetric')"
+HALVES_FIRST = f"Transpose(Reshape({IMAGE}, [1, 2, 2, 7, 8]), perm=[1, 0, 2, 3, 4])"
 TEMPTATIONS = [
     *((name, f"Conv({DOUBLED}, w[16, 32, 3, 3], w[16], pads=[1] * 4, kernel_shape=[3, 3])") for name in CONSUMERS),
     ("opencv4", ONE_QUERY(2)),
@@ -28,6 +29,7 @@ TEMPTATIONS = [
     ("mnn", f"13: Mul(Clip(Add({STANDARDIZED}, 3.0), 0.0, 6.0), 1 / 6)"),
     ("mnn", "23: MatMul(Softmax(MatMul(x[1, 2, 3, 4], Transpose(y[1, 2, 5, 4], perm=[0, 1, 3, 2]))), z[1, 2, 5, 4])"),
     ("ncnn", TO_LAST(f"PRelu({TO_FIRST(LAST)}, w[4, 1, 1])")),
+    ("ncnn", f"Mul(Gather(t := {HALVES_FIRST}, 0, axis=0), Gather(t, 1, axis=0))"),
     ("ncnn", f"13: Add(Mul({STANDARDIZED}, w[4]), w[4])"),
 ]
 

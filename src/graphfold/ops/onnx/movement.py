@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -163,12 +163,19 @@ class Split(selecting.Split):
         yield from super().decompositions(build)
 
 
+class _GatheredAxis(StatedAttr[int]):
+    def write(self, build: Builder, node: Node, setting: Any) -> None:
+        """A vector of sizes, which consumers fold, is spared the attribute."""
+        (Attr if node.inputs[0].rank == 1 else StatedAttr).write(self, build, node, setting)
+
+
 class Gather(selecting.Gather):
-    axis = Attr("axis", 0)
+    axis = _GatheredAxis("axis", 0)
     wraps = True
 
     def decompositions(self, build: Builder) -> Iterator[Sequence[Value]]:
-        """A few constant positions are slices, one for each run of neighbours."""
+        """With its axis stated. A few constant positions are slices, one for each run of neighbours."""
+        yield build.clone(self, axis=self.axis).outputs
         axis, positions = self.position, self.indices.ints
         size = None if axis is None else (self.x.shape or ())[axis]
         if axis is None or not positions or self.indices.rank != 1 or not isinstance(size, int) or not size:

@@ -14,11 +14,11 @@ from graphfold.ops.onnx.elementwise import Cast
 from graphfold.ops.onnx.fused import HardSigmoid
 from graphfold.ops.onnx.linear import AveragePool
 from graphfold.ops.onnx.matmul import Einsum, Gemm
-from graphfold.ops.onnx.movement import Gather, Pad, ShapeOf, Slice, Split, Unsqueeze
+from graphfold.ops.onnx.movement import Gather, Pad, Reshape, ShapeOf, Slice, Split, Unsqueeze
 from graphfold.ops.onnx.reducing import Normalizing, Reduce
 from graphfold.ops.onnx.resizing import DepthToSpace, Resize
 from graphfold.ops.op import Op
-from graphfold.targets.onnx.patterns import is_gelu_gate, is_real, is_standardized
+from graphfold.targets.onnx.patterns import is_gelu_gate, is_standardized
 from graphfold.targets.onnx.tables import form, reads_data
 
 _MOST_READERS = 16
@@ -152,6 +152,13 @@ def many_axes(node: Op) -> bool:
     return (node.output.rank or 0) > 5 and node.x.tensor is None
 
 
+@form("Gather Split", is_local=False)
+def parts_before_batch(node: Gather | Split) -> bool:
+    """parts of an axis that a Reshape has put before a batch of one"""
+    reshape = node.x.made_by(Reshape) if node.position == 0 else None
+    return reshape is not None and (reshape.x.shape or ())[:1] == (1,) == (node.x.shape or ())[1:2] and reads_data(node)
+
+
 @form("Flatten", option="--input-shape")
 def dynamic_flatten(node: Op) -> bool:
     """a Flatten of a tensor with several dynamic sizes"""
@@ -206,6 +213,12 @@ def split_without_axis(node: Split) -> bool:
 def uneven_split(node: Split) -> bool:
     """a Split by `num_outputs` whose last part is shorter"""
     return "num_outputs" in node.attrs and node.output.shape != node.outputs[-1].shape
+
+
+@form("Gather")
+def gather_without_axis(node: Gather) -> bool:
+    """a Gather that leaves out its axis"""
+    return "axis" not in node.attrs and node.x.rank != 1 and reads_data(node)
 
 
 @form("Gather")
@@ -357,7 +370,7 @@ def norm_without_epsilon(node: Op) -> bool:
     return "epsilon" not in node.attrs
 
 
-@form("Mul HardSigmoid")
+@form("Mul HardSigmoid", is_local=False)
 def odd_norm_scale(node: Op) -> bool:
     """a spelt-out layer norm that is scaled by other constants than one for each feature"""
     if isinstance(node, HardSigmoid):
@@ -366,13 +379,13 @@ def odd_norm_scale(node: Op) -> bool:
     return pair is not None and is_standardized(pair[0]) and (pair[1].shape or ())[-1:] != (pair[0].shape or ())[-1:]
 
 
-@form("Add")
+@form("Add", is_local=False)
 def odd_norm_parameters(node: Elementwise) -> bool:
     """a spelt-out layer norm whose scale and shift are not both vectors"""
     return any(
         is_standardized(x) and not scale.shape == shift.shape == (x.shape or ())[-1:]
         for product, shift in node.either_order()
-        if product.made_by(Mul) and is_real(product)
+        if product.made_by(Mul)
         for x, scale in product.producer.either_order()
     )
 

@@ -6,14 +6,9 @@ from graphfold.ops.families.reducing import ReduceMean
 from graphfold.targets.target import Pattern
 
 
-def is_real(value: Value) -> bool:
-    """The layout solver asks about stand-ins, whose producers are still those of the old layout."""
-    return value.producer.outputs[value.index] is value
-
-
 def is_standardized(value: Value) -> bool:
     """Whether it is (x - mean) / sqrt(...), for a mean along the last axis."""
-    quotient = value.made_by(Div) if is_real(value) else None
+    quotient = value.made_by(Div)
     centred = quotient.x.made_by(Sub) if quotient and quotient.inputs[1].made_by(Sqrt) else None
     mean = centred.inputs[1].made_by(ReduceMean) if centred else None
     return mean is not None and mean.reduced == [(value.rank or 0) - 1]

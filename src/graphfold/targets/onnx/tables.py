@@ -9,14 +9,16 @@ from graphfold.targets.target import Limit, Traits
 CHANNELS_FIRST = Traits(prefers_channels_first=True)
 
 
-def form(ops: str, *, option: str = "") -> Callable[[Callable[[Any], object]], Limit]:
+def form(ops: str, *, option: str = "", is_local: bool = True) -> Callable[[Callable[[Any], object]], Limit]:
     """A way to use some ops, described by the function's docstring. It is asked only about well-formed nodes."""
 
     def make(function: Callable[[Any], object]) -> Limit:
         def applies(node: Node) -> object:
             return type(node) is not Node and node.domain in ("", "ai.onnx") and function(node)
 
-        return Limit(function.__name__.replace("_", "-"), ops, function.__doc__ or "", applies, option)
+        return Limit(
+            function.__name__.replace("_", "-"), ops, function.__doc__ or "", applies, option, is_local=is_local
+        )
 
     return make
 
