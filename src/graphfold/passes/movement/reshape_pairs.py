@@ -60,7 +60,8 @@ def _between(node: Reshaping) -> tuple[list[Op], list[Reshaping]] | None:
     entries: dict[Node, Reshaping] = {}
     waiting = [node.x]
     for value in waiting:
-        if op := value.made_by(Reshaping):
+        op = value.producer
+        if isinstance(op, Reshaping):
             entries[op] = op
         elif not isinstance(op, (Elementwise, MatMul, Softmax)) or len(between) > _MAX_BETWEEN or _is_constant(op):
             return None
