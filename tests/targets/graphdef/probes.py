@@ -120,6 +120,11 @@ def shared_list():
     return Trial(graph)
 
 
+def grouped(x):
+    """Keras compiles each such convolution."""
+    return tf.nn.conv2d(x, weights(3, 3, 2, 4), 1, "SAME")
+
+
 def merge_index(x=MATRIX, p=FLAG):
     return raw.Merge(inputs=raw.Switch(data=x, pred=p))[1]
 
@@ -140,6 +145,7 @@ def one_op(op_type):
         "EuclideanNorm": lambda x: call(x, 1),
         "FusedBatchNormV2": lambda x: call(x, *np.abs(weights(4, 4)), is_training=False)[0],
         "ShapeN": lambda x: call([x, -x])[1],
+        **dict.fromkeys(["AvgPool3D", "MaxPool3D"], lambda x: call(x[:, None], [1, 1, 2, 2, 1], [1] * 5, "SAME")),
         **dict.fromkeys(["ResizeArea", "ResizeBicubic"], lambda x: call(x, [5, 7])),
         **dict.fromkeys("Mod MulNoNan Xdivy Xlogy".split(), lambda x: call(x, tf.tanh(x))),
     }
@@ -175,6 +181,7 @@ TF2ONNX = {
     "bicubic": one_op("ResizeBicubic"),
     "lowered-list": on(ROWS, lambda x: recurrent(x, lists=True, last_step=True)),
     "lowering": lambda: Trial(build(lambda x=ROWS: recurrent(x, lists=True), functional=True)),
+    "compiled-call": on(IMAGE, tf.function(grouped, autograph=False, jit_compile=True)),
     "shared-list": shared_list,
     "unknown-rank": any_rank,
 }

@@ -14,7 +14,7 @@ from support.graphdef import check, raw, tf
 LINES = [(name, limit) for name, probes in PROBES.items() for limit in probes]
 MENDED = {
     "tflite": "missing-op lone-erf int64 bool explicit-pool tensor-array open-list",
-    "tf2onnx": "missing-op lowered-list lowering unknown-rank",
+    "tf2onnx": "missing-op lowered-list lowering compiled-call unknown-rank",
     "opencv4": """
         missing-op on-constants repeated-constant omitted-default constant-first broadcast false-bias lone-shift
         transposed-product dilations image-axis subscript expand-dims format-of-rows squeeze stack

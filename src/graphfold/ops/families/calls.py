@@ -32,6 +32,8 @@ class Call(Control):
     spare_nodes: ClassVar[int] = 0
     """How many nodes the copies of one function may add for no other reason than to be rid of its calls."""
     _types: Sequence[TensorType] = ()
+    is_marked = False
+    """It asks to stay a call, which only a named target that lacks calls overrules."""
     simplifies = False
     """With these arguments, the function computes something that is known beforehand."""
 

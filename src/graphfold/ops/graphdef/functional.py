@@ -47,9 +47,13 @@ class Call(calls.Call, Functional):
     tiny, spare_nodes = 6, 4096
 
     @property
-    def may_inline(self) -> bool:
+    def is_marked(self) -> bool:  # type: ignore[override]
         """A function that is compiled as a unit, or that converters know by its name, must stay one."""
-        return not any(attrs.get(mark) for attrs in (self.attrs, self.callee.sink.attrs) for mark in _STAYS_A_CALL)
+        return any(attrs.get(mark) for attrs in (self.attrs, self.callee.sink.attrs) for mark in _STAYS_A_CALL)
+
+    @property
+    def may_inline(self) -> bool:
+        return not self.is_marked
 
     def arities(self, count: int) -> list[tuple[int, int]]:
         return [(len(self.inputs), len(self.outputs))]

@@ -60,7 +60,7 @@ def inline_all(rw: Rewriter) -> None:
 
 
 def _pays(node: Call, uses: int, sizes: dict[Graph, int], rw: Rewriter) -> bool:
-    if not node.may_inline or not can_inline(node, node.callee):
+    if not (node.may_inline or (node.is_marked and rw.audience.lacks(node))) or not can_inline(node, node.callee):
         return False
     if uses == 1:
         return True

@@ -33,6 +33,10 @@ def _lowers_lists(node: Node) -> bool:
     return bool(node.attrs.get(LOWERING)) and any(isinstance(value.producer, ListOp) for value in node.inputs)
 
 
+def _is_compiled(node: Node) -> bool:
+    return bool(node.attrs.get("_XlaMustCompile"))
+
+
 def _shares_a_list(node: Node) -> bool:
     lists = [value for value in node.inputs if value.producer.op_type == "TensorListReserve"]
     return any(sum(map(len, value.uses.values())) > 1 for value in lists)
@@ -53,6 +57,7 @@ LIMITS = [
     Limit("lowered-list", _LIST_USES, "has lists only in a While", _is_in_lowered_loop, is_fatal=True),
     Limit("lowering", "While StatelessWhile", "lowers it as it asks, and then lacks its lists", _lowers_lists),
     Limit("shared-list", "While StatelessWhile", "needs a TensorListReserve for each list", _shares_a_list),
+    Limit("compiled-call", "PartitionedCall StatefulPartitionedCall", "does not inline it", _is_compiled),
     Limit("unknown-rank", "Placeholder", "needs its rank", lambda node: node.output.shape is None, "--input-shape"),
 ]
 

@@ -10,8 +10,8 @@ from graphfold.targets.graphdef.patterns import GELU, HARD_SWISH, L2_NORM
 from graphfold.targets.target import Limit, Target
 
 _MISSING = """
-    Acos Acosh Asin Asinh Atan Atanh ClipByValue Cosh Cumprod EuclideanNorm FusedBatchNormV2 Mod ResizeArea
-    ResizeBicubic ShapeN Sinh Tan
+    Acos Acosh Asin Asinh Atan Atanh AvgPool3D ClipByValue Cosh Cumprod EuclideanNorm FusedBatchNormV2 MaxPool3D
+    Mod ResizeArea ResizeBicubic ShapeN Sinh Tan
 """
 _NOT_FOR_HALVES = """
     Abs BroadcastTo Equal FloorDiv GatherV2 Greater GreaterEqual LeakyRelu Less LessEqual Log LogSoftmax MatMul Min
