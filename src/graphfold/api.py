@@ -50,15 +50,9 @@ def optimize[M](model: M, **options: Any) -> M:
     return result
 
 
-def optimize_file(source: File, result: File | None = None, **options: Any) -> Report:
-    """Write a simpler model to `result`, which appears whole or not at all. A file may be `source`.
-
-    Where `result` is not given, `target` names the file and not a consumer.
-    """
-    if result is None and "target" not in options:
-        raise TypeError("optimize_file() needs the file to write")
-    path = Path(options.pop("target") if result is None else result)
-    return transform(Path(source), path, Options(**options), Progress())
+def optimize_file(source: File, result: File, **options: Any) -> Report:
+    """Write a simpler model to `result`, which appears whole or not at all. A file may be `source`."""
+    return transform(Path(source), Path(result), Options(**options), Progress())
 
 
 def inspect(model: object, **options: Any) -> Report:

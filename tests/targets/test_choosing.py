@@ -49,9 +49,8 @@ def test_an_unknown_target_is_named(tmp_path):
     assert "did you mean 'onnxruntime'" in refusal("inspect", saved(SLOPED, tmp_path / "m.onnx"), "--target", "onnxrt")
 
 
-def test_the_file_to_write_may_be_given_as_target(tmp_path):
+def test_the_api_takes_a_target(tmp_path):
     source = saved(SLOPED, tmp_path / "model.onnx")
-    assert graphfold.optimize_file(source=source, target=tmp_path / "a.onnx").target == tmp_path / "a.onnx"
     assert graphfold.optimize_file(source, tmp_path / "b.onnx", target="onnxruntime").to_dict()["targets"] == [
         "onnxruntime"
     ]
