@@ -12,8 +12,9 @@ from fuzz.long_run import Workers, batches, examine, outcomes
 from fuzz.properties import Fault, Setting, Subject
 from fuzz.recipes import Recipe, drawn, fault_of, shrunk
 from fuzz.sketch import DYNAMIC, F32
-from graphfold import passes
+from graphfold import pipeline
 from graphfold.ops.families.elementwise import Relu
+from graphfold.rewrite.index import Shelf
 from graphfold.rewrite.rule import rule
 
 
@@ -60,7 +61,7 @@ def test_a_wrong_rule_is_found_named_and_shrunk(monkeypatch):
     def one_op(g):
         g.op(steps[g.dice.random()], g.visible[-1] if g.visible else g.source(F32, [DYNAMIC[0], 6]))
 
-    monkeypatch.setattr(passes, "rules", lambda *dialects: [careless])
+    monkeypatch.setattr(pipeline, "chosen_rules", lambda *_: [Shelf(lambda: [careless])])
     monkeypatch.setattr(recipes, "add_motif", one_op)
     recipe = Recipe("onnx", "start", tuple(names))
     recipe, subject, fault = shrunk(recipe, fault_of(Subject(recipe.sketch())))

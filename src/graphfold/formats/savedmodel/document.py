@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
@@ -24,6 +24,7 @@ from graphfold.formats.savedmodel.schema import SavedModel
 from graphfold.formats.savedmodel.weights import Pool
 from graphfold.formats.savedmodel.writer import LARGE_BYTES, Writer
 from graphfold.formats.stores import FileStore, MemoryStore
+from graphfold.ir.dtypes import FLOAT16
 from graphfold.ir.graph import Node
 from graphfold.ir.tensor import Tensor
 
@@ -136,7 +137,7 @@ class SavedModelDocument(Document):
             return False
         before = [set(map(self.pool.canonical, entry.read_weights)) for entry in entries]
         after = [self.pool.weights(entry.model) for entry in entries]
-        if length(set().union(*after)) <= length(set().union(*before)) + allowance:
+        if _full_bytes(after) <= _full_bytes(before) + allowance:
             return False
         readers, keepers = (Counter(tensor for weights in side for tensor in weights) for side in (before, after))
         shared = {tensor for tensor, count in readers.items() if count > 1}.difference(self.held)
@@ -197,6 +198,11 @@ class SavedModelDocument(Document):
         for name, path in self.assets.items():
             (place / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, place / name)
+
+
+def _full_bytes(weights: Iterable[set[Tensor]]) -> int:
+    """Halves count as singles, or what --float16 saves would hide the copies."""
+    return sum(tensor.nbytes << (tensor.dtype is FLOAT16) for tensor in set[Tensor]().union(*weights))
 
 
 def _names_frozen_graph(target: Path) -> bool:
