@@ -59,12 +59,16 @@ def test_outputs_keep_their_names_and_get_no_new_ones(options, expected):
     assert dims(graphfold.optimize(model, **options).graph.output) == expected
 
 
-def test_the_runtime_is_not_led_to_fuse_a_sum_into_a_layer_norm(tmp_path):
+@pytest.mark.parametrize("is_annotated", [False, True])
+def test_the_runtime_is_not_led_to_fuse_a_sum_into_a_layer_norm(tmp_path, is_annotated):
     runtime = pytest.importorskip("onnxruntime")
     body = """i = Identity(x) s = Shape(i) f = Reshape(i, flat) m = MatMul(f, w) t = Tanh(m) r = Reshape(t, s)
         a = Add(r, x) n = LayerNormalization(a, scale) y = Sin(n)"""
     constants = {"flat": [-1, 4], "w": weights(4, 4), "scale": weights(4), "unused": UNUSED}
-    result = graphfold.optimize(parse(f"g (float[B,T,4] x) => (float[B,T,4] y) {{ {body} }}", **constants))
+    model = parse(f"g (float[B,T,4] x) => (float[B,T,4] y) {{ {body} }}", **constants)
+    if is_annotated:
+        model.graph.value_info.add(name="r", type=model.graph.input[0].type)
+    result = graphfold.optimize(model)
 
     def is_fused():
         options = runtime.SessionOptions()

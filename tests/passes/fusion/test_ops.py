@@ -105,6 +105,14 @@ def test_a_gelu_that_the_runtime_fuses_keeps_its_constants():
     assert ops(check(other)) == "Add Erf MatMul MatMul Mul"
 
 
+@pytest.mark.parametrize(
+    ("half", "other", "is_regrouped"), [("half", "x", True), ("two", "x", False), ("half", "a", False)]
+)
+def test_a_gelu_gets_the_spelling_that_the_runtime_fuses(half, other, is_regrouped):
+    body = f"a = Div(x, root2)  e = Erf(a)  s = Add(e, one)  h = Mul({half}, s)  y = Mul({other}, h)"
+    assert ("s" in check(activation(body, 18)).graph.node[-1].input) == is_regrouped
+
+
 # Normalizations
 
 CENTRE = "m = ReduceMean(x, axes)  d = Sub(x, m)"

@@ -6,7 +6,7 @@ from targets.onnx.probes import IMAGE, LAST, LINEAR, NEAREST, POOL, STANDARDIZED
 from targets.onnx.trying import CONSUMERS, Trial
 
 from support.formulas import model_of
-from support.onnx import check, ops
+from support.onnx import check, ops, parse
 
 IMAGE_IN_BRANCHES = """g (float[1, 1, 4] x) => (float[1, 4] y) <float[1, 1, 1] k = {2}, float limit = {99}> {
     total = ReduceSum <keepdims = 0> (x)  test = Less(total, limit)
@@ -38,6 +38,14 @@ TEMPTATIONS = [
 def test_a_consumer_takes_the_result(name, formula):
     trial = Trial.of(formula, name)
     assert trial.fault(name, check(trial.model, target="portable")) == ""
+
+
+def test_a_limit_survives_a_branch_that_is_losing_an_output():
+    model = parse("""g (float[2, 3] x, bool flag) => (float[?, ?] y) {
+        unread, last = If (flag) <then_branch = a () => (float[] p, float[] q) { p = Sin(x)  q = Cos(x) },
+                                  else_branch = b () => (float[] r, float[] s) { r = Cos(x)  s = Sin(x) }>
+        y = Flatten <axis = 0> (last) }""")
+    assert ops(check(model, target="portable", feeds=[{"flag": True}, {"flag": False}])) == "Cos Flatten If Sin"
 
 
 def test_a_layer_norm_between_transposes_changes_its_layout():

@@ -2,12 +2,15 @@
 
 No dim gets a name that the file did not have, and no inner tensor gains one. ONNX Runtime acts on names: it shares
 buffers by them, and fuses Add and LayerNormalization, into a slower kernel, where both addends have the same ones.
+So a model with that pair loses the names of its inner tensors too.
 """
 
 from graphfold.formats.onnx.schema import pb
 from graphfold.ir.dims import Dim, Shape
 from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Input, Model, Node, Value
+from graphfold.ops.families.elementwise import Add
+from graphfold.ops.families.fused import LayerNorm
 from graphfold.ops.onnx.types import CODES
 
 _FRAMING_BYTES = 12
@@ -24,6 +27,7 @@ class Annotator:
                 if not isinstance(size, int) and size.label:
                     self._sizes.setdefault(size.label, size)
         self._is_specialized = _is_specialized(model)
+        self._keeps_names = not any(isinstance(node, LayerNorm) and node.x.made_by(Add) for node in model.graph.nodes)
         self._types: dict[tuple[DType, Shape | None], pb.TypeProto] = {}
         self._undeclared: list[tuple[pb.GraphProto, str, Value]] = []
 
@@ -62,7 +66,7 @@ class Annotator:
         for dim, size in zip(declared.shape.dim, shape, strict=False):
             if isinstance(size, int) and dim.WhichOneof("value"):
                 dim.dim_value = size
-            elif not dim.dim_param or self._sizes.setdefault(dim.dim_param, size) != size:
+            elif not (dim.dim_param and self._keeps_names) or self._sizes.setdefault(dim.dim_param, size) != size:
                 dim.ClearField("value")
 
     def describe_interface(

@@ -98,6 +98,20 @@ def fuse_gelu(node: Erf | Tanh, rw: Rewriter) -> Replacement:
     return None
 
 
+@rule(Erf, reading=Div)
+def regroup_gelu(node: Erf, rw: Rewriter) -> Replacement:
+    """x * ((1 + erf(x / sqrt(2))) / 2) = (x / 2) * (1 + erf(x / sqrt(2))), the spelling that runtimes fuse."""
+    gate = node.output.sole_reader
+    halved = gate.output.sole_reader if isinstance(gate, Add) else None
+    if not isinstance(halved, Mul) or not (pair := halved.split_constant()) or pair[1].scalar != 0.5:
+        return None
+    match = _gelu(node)
+    if match and {*match.result.producer.inputs} == {match.x, halved.output} and may_round(rw, match.result.producer):
+        rw.site = product = match.result.producer
+        rw.replace(match.result, rw.clone(product, [rw.with_data(halved, match.x, pair[1]), pair[0]]).output)
+    return None
+
+
 def is_fused_at_run_time(node: Node) -> bool:
     """Whether this scale is part of a Gelu in a spelling that runtimes replace by a kernel of their own."""
     if not isinstance(node, (Mul, Div)):
@@ -166,4 +180,4 @@ def fuse_hard_sigmoid(node: Clip, rw: Rewriter) -> Replacement:
     return None
 
 
-RULES = [fuse_gelu, fuse_mish, fuse_softsign, fuse_hard_sigmoid, fuse_hard_swish]
+RULES = [fuse_gelu, regroup_gelu, fuse_mish, fuse_softsign, fuse_hard_sigmoid, fuse_hard_swish]

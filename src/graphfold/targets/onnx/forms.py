@@ -170,7 +170,9 @@ def image_from_branch(node: Op) -> bool:
     """an image that is reshaped behind an If whose branch ends in a convolution or a pool"""
     x = _before_activations(node.x)
     choice = x.made_by(Conditional)
-    return choice is not None and any(_before_activations(end).made_by(Windowed) for end in choice.results(x.index))
+    # A limit is also asked halfway through a change, when a branch may have lost an output that its node still has.
+    ends = [end for branch in choice.branches for end in branch.outputs[x.index :][:1]] if choice else []
+    return any(_before_activations(end).made_by(Windowed) for end in ends)
 
 
 @form("Loop")
