@@ -46,6 +46,15 @@ def test_what_lies_between_products_needs_no_cast():
     assert counts(result)["Cast"] == 3
 
 
+def test_a_fill_is_written_with_its_new_type():
+    model = parse(
+        """g (float[N, 8] x) => (float[N, 8] y) {
+            s = Shape(x)  ones = ConstantOfShape <value = float[1] {1}> (s)  m = MatMul(ones, w)  y = Add(m, x) }""",
+        w=weights(8, 8),
+    )
+    assert "ConstantOfShape" in in_half(halved(model))
+
+
 def test_inputs_are_cast_once_they_are_joined():
     assert counts(halved(model_of(f"MatMul(Mul(Add({X}, y[3, 8]), z[3, 8]), w[8, 8])")))["Cast"] == 2
 

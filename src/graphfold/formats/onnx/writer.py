@@ -146,7 +146,8 @@ class Writer:
             old = {attribute.name: attribute for attribute in source.attribute} if source is not None else {}
             del proto.attribute[:]
             for name, setting in node.attrs.items():
-                self._attribute(proto.attribute.add(name=name), setting, old.get(name))
+                may_differ = node.edited and isinstance(setting, Tensor)  # The old message would be written as it is.
+                self._attribute(proto.attribute.add(name=name), setting, None if may_differ else old.get(name))
 
     def _attribute(self, proto: pb.AttributeProto, setting: Any, old: pb.AttributeProto | None) -> None:
         if isinstance(setting, Undecoded):
