@@ -49,7 +49,7 @@ class Edit:
         gone = [(each, each.match(node)) for node in self.removed for each in patterns.get(node.op_type, ())]
         for pattern, members in (*self._instances, *gone):
             if (left := [node for node in members if node.alive]) and not any(map(pattern.around, left)):
-                return f"{pattern.consumer} would no longer recognize the {pattern.name}"
+                return pattern.objection
         for reader in self._sharing_anew():
             for pattern in patterns.get(reader.op_type, ()):
                 if pattern.overwrites == reader.op_type and pattern.around(reader):

@@ -70,6 +70,14 @@ class Rewriter(Builder):
         self.decline(node, f"the file would grow by {growth:,} bytes", "cap")
         return False
 
+    def may_take_out(self, node: Node) -> bool:
+        """False for a part of a target's pattern. `commit` would notice too, but only after a costly search."""
+        for pattern in self.audience.patterns.get(node.op_type, ()):
+            if pattern.around(node):
+                self.decline(node, pattern.objection, "target")
+                return False
+        return True
+
     def decline(self, node: Node, reason: str, cause: Cause = "rule") -> None:
         """Tell the user why a node that they might expect to go has stayed."""
         self.context.journal.declined[node, self.rule] = reason

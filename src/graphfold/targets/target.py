@@ -53,6 +53,10 @@ class Pattern(NamedTuple):
     overwrites: str = ""
     """The op type of its nodes whose constants the consumer edits in place, so that they can't be shared."""
 
+    @property
+    def objection(self) -> str:
+        return f"{self.consumer} would no longer recognize the {self.name}"
+
     def around(self, node: Node) -> Collection[Node]:
         """The instance that has this node. Within one, each node but the last has a single reader."""
         last: Node | None = node

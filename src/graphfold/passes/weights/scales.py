@@ -36,7 +36,7 @@ def fold_into_weights(node: Op, rw: Rewriter) -> Replacement:
 def fold_into_next_weights(node: Op, rw: Rewriter) -> Replacement:
     """layer(x * s + t, w, b) = layer(x, w * s, b + layer(t, w)), where no padding would miss the shift."""
     step = _movable(node) if all(map(is_on_route, data_uses(node.output))) else None
-    if step is None or not (step.change.can_spread or affine.is_sum(step.x)):
+    if step is None or not (step.change.can_spread or affine.is_sum(step.x)) or not rw.may_take_out(node):
         return None
     route = _route(step, rw)
     return (
