@@ -215,6 +215,17 @@ def test_across_branches():
     assert transposes(wrapped(branches, ", bool flag"), feeds=[{"flag": True}, {"flag": False}]) == 0
 
 
+def test_a_refused_move_gives_a_body_its_inputs_back():
+    model = parse(
+        """g (float[2,3] x, int64 n) => (float[2,3] y) {
+            i = Identity (x)  t = Transpose (i)
+            last = Loop (n, "", t) <body = b (int64 k, bool c, float[3,2] s) => (bool d, float[3,2] r) {
+                d = Identity (c)  r = Sin (s) }>
+            y = Transpose (last) }"""
+    )
+    assert ops(check(model, target="portable", feeds=[{"n": 0}, {"n": 3}])) == "Loop Sin Transpose Transpose"
+
+
 @pytest.mark.parametrize(("trips", "left"), [("Constant <value = int64 {3}> ()", 0), ("Identity (given)", 3)])
 def test_across_loop_state_and_what_it_collects(trips, left):
     """Without a trip, what is collected has the shape that the body declares, so it can't be laid out anew."""

@@ -73,9 +73,10 @@ def relay_input(rw: Rewriter, old: Value, perm: Sequence[int]) -> None:
     copy = Input(node.op_type, [], 1, node.attrs)
     copy.source, copy.name, copy.edited, new = node.source, node.name, True, copy.output
     new.name, new.dtype, new.shape = old.name, old.dtype, old.shape and permute(old.shape, perm)
-    node.name = old.name = None
+    rw.assign(node, name=None)
+    rw.assign(old, name=None)
     rw.insert(copy)
-    node.graph.inputs = [new if value is old else value for value in node.graph.inputs]
+    rw.assign(node.graph, inputs=[new if value is old else value for value in node.graph.inputs])
     rw.replace(old, rw.transpose(new, inverse(perm)))
     if not node.is_used:
         rw.remove([node])
