@@ -49,6 +49,13 @@ def test_a_shift_in_front_still_goes_into_the_layer():
     assert [node.op_type for node in nodes(result)] == ["AveragePool", "Conv"]
 
 
+@pytest.mark.parametrize("average", [POOL.format(""), "y = GlobalAveragePool(p)"])
+def test_a_shift_that_is_stored_for_each_pixel_shrinks_with_the_image(average):
+    text = f"g (float[N,32,8,8] x) => (float[?,?,?,?] y) {{ t = Add(x, ones)  p = Conv(t, w)  {average} }}"
+    model = parse(text, w=weights(32, 32, 1, 1), ones=weights(8) * 0 + 1)
+    assert [node.op_type for node in nodes(check(model, only=["average-first"]))][1:] == ["Add", "Conv"]
+
+
 def test_a_graphdef_pools_before_it_convolves():
     def graph(x=floats(None, 9, 9, 32)):
         y = tf.nn.bias_add(tf.nn.conv2d(x, weights(1, 1, 32, 32), 1, "SAME"), weights(32))

@@ -21,6 +21,7 @@ def attention(repeat, length="T", outputs="", **constants):
     "model",
     [
         attention("r = Gather <axis = 1> (k, groups)", groups=GROUPS),
+        attention("e = Gather <axis = 1> (k, groups)  r = Mul(e, each)", groups=GROUPS, each=weights(6, 1, 1) * 0 + 2),
         attention(EXPAND, 128, at=[2], times=[1, 1, 3, 1, 1], heads=[0, 6, 128, 64]),
         attention(EXPAND.replace("Expand", "Tile"), 128, at=[2], times=[1, 1, 3, 1, 1], heads=[0, 6, 128, 64]),
     ],

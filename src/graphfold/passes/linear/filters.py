@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfold.ir.coefficients import along, as_vector, numbers, peak
+from graphfold.ir.coefficients import along, as_vector, fits, numbers, peak
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Value
 from graphfold.ir.tensor import ArrayTensor, Region, Tensor, deferred
 from graphfold.ops.axes import inverse, is_identity, span
+from graphfold.ops.families.elementwise import Elementwise
 from graphfold.ops.families.linear import AveragePool, Conv, Sliding
 from graphfold.ops.families.matmul import Gemm, MatMul
 from graphfold.ops.op import Op
@@ -57,8 +58,17 @@ def from_last_layer(value: Value) -> Run | None:
 
 def replayed(rw: Rewriter, nodes: Sequence[Op], x: Value) -> Value:
     """What a run of nodes makes of another input."""
+
+    def fitted(node: Op, constant: Value) -> Value:
+        """A scale or a shift may be stored at full length along an axis that has shrunk."""
+        if not isinstance(node, Elementwise) or fits(constant.static_shape or (), x.shape):
+            return constant
+        array = numbers(constant)
+        assert array is not None and constant.dtype is not None
+        return rw.constant(array.astype(constant.dtype.numpy))
+
     for node in nodes:
-        x = rw.clone(node, [value if value.tensor else x for value in node.inputs]).output
+        x = rw.clone(node, [fitted(node, value) if value.tensor else x for value in node.inputs]).output
     return x
 
 
