@@ -48,6 +48,12 @@ def test_a_limit_survives_a_branch_that_is_losing_an_output():
     assert ops(check(model, target="portable", feeds=[{"flag": True}, {"flag": False}])) == "Cos Flatten If Sin"
 
 
+@pytest.mark.parametrize(("target", "mean"), [("portable", "ReduceMean"), ("onnxruntime", "GlobalAveragePool")])
+def test_a_mean_becomes_a_global_pool_only_where_that_is_faster(target, mean):
+    model = model_of(f"17: Conv(ReduceMean({IMAGE}, axes=[2, 3]), w[4, 4, 1, 1], kernel_shape=[1, 1])")
+    assert ops(check(model, target=target)) == f"Conv {mean}"
+
+
 def test_a_layer_norm_between_transposes_changes_its_layout():
     layer = f"Transpose([v := Transpose(x[1, 8, 40], perm=[0, 2, 1]), {NORM('v', ROOT)}][1], perm=[0, 2, 1])"
     assert "Transpose" not in ops(check(model_of(f"14: {layer}"), target="portable"))

@@ -116,6 +116,12 @@ def hard_sigmoid_without_offset(node: HardSigmoid) -> bool:
     return node.beta == 0
 
 
+@form("GlobalAveragePool")
+def pool_for_convolution(node: Op) -> bool:
+    """a global pool in front of a convolution, than with a ReduceMean"""
+    return any(reader.op_type == "Conv" for reader in node.output.uses)
+
+
 @form("HardSigmoid")
 def half_fused_hard_swish(node: HardSigmoid) -> bool:
     """a hard-swish that is a HardSigmoid and a Mul, than with the whole formula"""

@@ -1,7 +1,7 @@
 """ncnn, through pnnx, which converts for one shape of each input and leaves out the batch."""
 
 from graphfold.targets.onnx import forms
-from graphfold.targets.onnx.tables import CHANNELS_FIRST, lacks, misreads, only_folds, refuses
+from graphfold.targets.onnx.tables import CHANNELS_FIRST, lacks, misreads, only_folds, refuses, slows
 from graphfold.targets.target import Target
 
 LIMITS = [
@@ -56,6 +56,7 @@ LIMITS = [
         forms.uneven_split,
         forms.wrapping_pad,
     ),
+    *slows(forms.pool_for_convolution),
 ]
 
 TARGET = Target("ncnn", LIMITS, probed="20261020", traits=CHANNELS_FIRST)
