@@ -41,6 +41,7 @@ def dense(g, x, columns):
 
 
 def attended(g, x):
+    need(x.rank == 3)
     batch, length, width = x.shape
     need(width.fixed and width.fixed % 2 == 0)
     split = [batch, length, 2, width.fixed // 2]
